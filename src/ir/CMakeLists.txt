@@ -1,0 +1,1 @@
+carina_library(ir PUBLIC carina_support)

@@ -1,0 +1,1 @@
+carina_library(support PUBLIC fmt::fmt Threads::Threads)

@@ -1,0 +1,1 @@
+carina_test(support carina_support)
