@@ -1,0 +1,52 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace carina::driver {
+
+inline constexpr std::string_view kNoAccelerator = "none";
+
+// The memories around an NPU, as Vela names them. Empty names give its defaults.
+struct SystemOptions {
+  std::vector<std::string> config_files;
+  std::string system_config, memory_mode;
+};
+
+// The values of the options of the same names, as typed.
+struct ShapeOptions {
+  std::string input_shape, dynamic_dims, dynamic_batch_size, dynamic_image_size;
+};
+
+struct QuantizeOptions {
+  std::string calibration_file;
+  std::string activations = "int8";  // or int16
+  std::string io_type = "float32";   // or the activations' type
+  std::string emit_quantized;        // where to write the quantised model, uncompiled
+};
+
+enum class Format : uint8_t { kPackage, kTflite, kRaw, kLibrary };  // .carina, .tflite, .npz, .a
+
+struct CompileOptions {
+  std::string accelerator = "ethos-u55-256";
+  SystemOptions system;
+  ShapeOptions shapes;
+  QuantizeOptions quantize;
+  Format format = Format::kPackage;
+  std::string host;                         // empty: native, but cortex-m55 for a library with an NPU
+  bool least_sram = false;                  // --optimise Size
+  std::optional<int64_t> arena_cache_size;  // none: the memory mode's
+  int tensor_alignment = 16;
+  int effort = 1;
+  std::vector<std::string> cpu_types;  // operator types to keep off the NPU, such as "SOFTMAX"
+  bool self_test = false;              // a library carries one input and its expected output
+
+  // Shown the text of the graph after each pass.
+  std::function<void(std::string_view pass, const std::string& text)> print_ir;
+  // Told what the user should know, such as a batch size that was assumed.
+  std::function<void(const std::string&)> note = [](const std::string&) {};
+};
+
+}  // namespace carina::driver
