@@ -126,6 +126,9 @@ struct OutputStage {
   bool operator==(const OutputStage&) const = default;
 };
 
+// Of a prelu. It is stored as Ints{multiplier, shift}.
+Scale negative_scale_of(const Node& node);
+
 // One spatial axis of a sliding window: output i reads inputs i * stride - pad + k * dilation, k < size.
 // The padding after is whatever the last output overhangs.
 struct WindowAxis {
