@@ -1,0 +1,1 @@
+carina_library(isa PUBLIC carina_support)
