@@ -1,1 +1,2 @@
-carina_library(isa PUBLIC carina_support)
+pkg_check_modules(inih REQUIRED IMPORTED_TARGET inih)
+carina_library(isa PUBLIC carina_support PRIVATE PkgConfig::inih)
