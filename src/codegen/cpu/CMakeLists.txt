@@ -1,0 +1,1 @@
+carina_library(cpu PUBLIC carina_ir carina_package)

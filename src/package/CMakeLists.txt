@@ -1,0 +1,1 @@
+carina_library(package PUBLIC carina_ir carina_runtime)
