@@ -38,4 +38,7 @@ Bytes export_tflite(const ir::Graph& graph, const TfliteInfo& info = {});
 // The subgraphs that export_tflite writes, in the file's order; the first is `graph`.
 std::vector<const ir::Graph*> tflite_subgraphs(const ir::Graph& graph);
 
+// How many tensors it writes for one of them: its own, then its operators' intermediates.
+int64_t tflite_tensor_count(const ir::Graph& subgraph);
+
 }  // namespace carina::frontend
