@@ -11,7 +11,11 @@ namespace carina::npu {
 // The numbers are those of the NPU's base pointers.
 enum class Region : uint8_t { kConstants = 0, kArena = 1, kFast = 2 };
 
-enum class Format : uint8_t { kNhwc, kBricks /* NHCWB16 */ };
+enum class Format : uint8_t {
+  kNhwc,
+  kBricks,      // NHCWB16
+  kTransposed,  // U85 outputs only: x is the innermost axis, and stride_c is between channels
+};
 
 struct Range {
   Region region = Region::kConstants;

@@ -14,6 +14,9 @@ namespace carina::npu {
 std::optional<std::string> why_illegal(const isa::Accelerator& npu, const Operation& operation,
                                        std::span<const Extent> inputs, Extent output);
 
+// Whether each of these U85 operations can hand its output to the next on chip, given equal extents.
+bool can_chain(const isa::Accelerator& npu, std::span<const Operation* const> operations);
+
 // The streams for output channels first .. first + count - 1.
 EncodedFilters encode_filters(const isa::Accelerator& npu, const Operation& operation,
                               const WeightOrder& order, int first, int count);

@@ -33,7 +33,7 @@ enum class Kind : uint8_t {
   kClz,
   kShiftRight,
   kShiftLeft,
-  // Only on the U85.
+  // Only on the U85. Comparisons give -1 for true.
   kEqual,
   kGreaterEqual,
   kGreater,
@@ -44,7 +44,7 @@ enum class Kind : uint8_t {
   kArgMax,  // over x
   kMatMul,  // a 1x1 convolution whose weights are the second input
   kResizeNearest,
-  kResizeBilinear,
+  kResizeBilinear,  // its weights sum to the product of the denominators; halves round away from zero
 };
 
 constexpr bool is_elementwise(Kind kind) { return kind >= Kind::kMul && kind <= Kind::kAndNot; }
