@@ -20,6 +20,10 @@ struct Extent {
 // The NPU's own memory, which holds the tables.
 inline constexpr int kInternalRegion = isa::kRegions;
 
+inline constexpr int kKernelsInFlight = 2;
+inline constexpr int kChainBuffers = 3;
+inline constexpr int kScaleRecordBytes = 10;
+
 struct Range {
   int region = 0;
   int64_t offset = 0, bytes = 0;
@@ -66,7 +70,12 @@ struct Window {
 
   int extent_h() const { return (h - 1) * dilation_y + 1; }
   int extent_w() const { return (w - 1) * dilation_x + 1; }
+  int upscaling() const { return upscale == isa::Upscale::kNone ? 1 : 2; }
   bool padded() const { return pad_top + pad_left + pad_bottom + pad_right > 0; }
+  // Each output sees just the input at its own position.
+  bool is_one_to_one() const {
+    return h == 1 && w == 1 && stride_y * stride_x * upscaling() == 1 && !padded();
+  }
 };
 
 // value * multiplier / 2^shift. The U55's roundings are among the U85's.
@@ -147,10 +156,23 @@ struct KernelOp {
   bool chain_continues = false;
 
   bool has_weights() const { return kind == Kind::kConv || kind == Kind::kDepthwise; }
+  bool uses_accumulators() const { return kind != Kind::kElementwise && kind != Kind::kResize; }
   bool is_reduce_sum() const { return kind == Kind::kPool && pool == isa::PoolMode::kReduceSum; }
   // Each output channel depends on all input channels.
   bool reduces_depth() const { return kind == Kind::kConv || kind == Kind::kMatMul || is_reduce_sum(); }
 };
+
+// Which of a result's axes (0 h, 1 w, 2 c) is stored as height, as width and as depth.
+constexpr std::array<int, 3> stored_axes(isa::Transpose order) {
+  switch (order) {
+    case isa::Transpose::kWhc: return {1, 0, 2};
+    case isa::Transpose::kHcw: return {0, 2, 1};
+    case isa::Transpose::kWch: return {1, 2, 0};
+    case isa::Transpose::kChw: return {2, 0, 1};
+    case isa::Transpose::kCwh: return {2, 1, 0};
+    default: return {0, 1, 2};
+  }
+}
 
 struct DmaSide {
   int region = 0;
@@ -166,6 +188,7 @@ struct DmaOp {
   DmaSide indices;  // int32s, one for each row
   int64_t max_index = 0;
 
+  bool is_indexed() const { return from.indexed || to.indexed; }
   int64_t bytes() const { return row_bytes * rows * planes; }
 };
 

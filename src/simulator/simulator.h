@@ -18,6 +18,8 @@ struct Region {
 struct Options {
   // Without the checks, only what cannot be executed at all is refused.
   bool check = true;
+  // A stream that is more work than so many multiply-adds is refused. MobileNetV2 is about 2^30.
+  int64_t max_work = int64_t{1} << 39;
 };
 
 // One command stream, ready to run. Commands and weights are decoded once, and any number of threads may
