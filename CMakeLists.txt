@@ -10,6 +10,8 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 # Fused multiply-adds would change the quantisation parameters that must match TFLite's.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare -ffp-contract=off)
+# libstdc++ 12 calls a function that it deprecates itself, in std::stable_sort.
+add_compile_options(-Wno-deprecated-declarations)
 
 include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)

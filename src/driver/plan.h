@@ -3,8 +3,7 @@
 #include <variant>
 
 #include "codegen/cpu/kernel_call.h"
-#include "codegen/npu/constant_pool.h"
-#include "codegen/npu/encode.h"
+#include "codegen/npu/schedule.h"
 #include "ir/graph.h"
 #include "isa/target.h"
 
@@ -23,7 +22,7 @@ struct CpuStep {
 
 using Step = std::variant<NpuStep, CpuStep>;
 
-// How one NPU layer was scheduled.
+// How one layer was scheduled. A CPU step is a layer of the kind "cpu".
 struct LayerInfo {
   ir::Origin origin;
   std::string kind;
@@ -31,13 +30,7 @@ struct LayerInfo {
   int64_t macs = 0, weight_bytes = 0, estimated_cycles = 0;
 };
 
-// One rectangle of the memory map.
-struct Allocation {
-  std::string name;
-  npu::Region region = npu::Region::kArena;
-  int64_t offset = 0, bytes = 0;
-  int first_layer = 0, last_layer = 0;
-};
+using npu::Allocation;
 
 struct CpuOperator {
   ir::Origin origin;

@@ -1,0 +1,183 @@
+#include "codegen/npu/lowering/builder.h"
+
+#include <algorithm>
+#include <climits>
+
+#include "codegen/npu/encode.h"
+#include "support/error.h"
+
+namespace carina::npu {
+namespace {
+
+constexpr int64_t kMaxAxis = 65536;
+constexpr int64_t kMaxLayersPerMap = 4096;
+
+// Splits each element into int16s, the widest type that pooling moves.
+Strided as_halfwords(Strided tensor) {
+  tensor.dims.push_back(tensor.element_bytes / 2);
+  tensor.strides.push_back(2);
+  tensor.element_bytes = 2;
+  return tensor;
+}
+
+void insert_axis(std::vector<Strided>& tensors, int axis) {
+  for (Strided& tensor : tensors) {
+    tensor.dims.insert(tensor.dims.begin() + axis, 1);
+    tensor.strides.insert(tensor.strides.begin() + axis, tensor.element_bytes);
+  }
+}
+
+// The axis to loop over when there are more than three: the shortest that is not the channels.
+int shortest_outer_axis(const ir::Ints& dims) {
+  return static_cast<int>(std::min_element(dims.begin(), dims.end() - 1) - dims.begin());
+}
+
+}  // namespace
+
+Operation copy_operation(ir::DType dtype) {
+  return {.kind = Kind::kSumPool, .inputs = {{.dtype = dtype}}, .output_type = dtype};
+}
+
+Strided LayerBuilder::allocate(const ir::Ints& dims, int element_bytes, const std::string& name) {
+  const int64_t count = ir::element_count(dims);
+  if (count > INT_MAX) refuse("tensor \"{}\" has {} elements; the limit is {}", name, count, INT_MAX);
+  const int64_t c = dims.empty() ? 1 : dims.back(), w = dims.size() < 2 ? 1 : dims[dims.size() - 2];
+  const Extent shape =
+      count == 0 ? Extent{0, 1, 1}
+                 : Extent{static_cast<int>(count / (w * c)), static_cast<int>(w), static_cast<int>(c)};
+  graph_.buffers.push_back({name.empty() ? origin_.name + " (temporary)" : name, shape, element_bytes});
+  return Strided::dense(static_cast<BufferId>(graph_.buffers.size()) - 1, element_bytes, dims);
+}
+
+Strided LayerBuilder::constant(const ir::Tensor& tensor) {
+  Strided result = allocate(tensor.dims(), ir::size_of(tensor.dtype()), tensor.name);
+  graph_.buffers.back().constant = tensor.data;
+  return result;
+}
+
+void LayerBuilder::emit(const Operation& operation, std::vector<Strided> inputs, const Strided& output) {
+  if (!output.has_adjacent_channels()) {
+    const Strided temporary = allocate(output.dims, output.element_bytes);
+    emit(operation, inputs, temporary);
+    return copy(temporary, output);
+  }
+  Layer layer{.operation = operation, .output = output.view(), .origin = origin_};
+  std::vector<Extent> extents;
+  for (Strided& input : inputs) {
+    if (!input.has_adjacent_channels()) input = packed(input);
+    layer.inputs.push_back(input.buffer == kNoBuffer ? View{} : input.view());
+    extents.push_back(layer.inputs.back().extent);
+  }
+  if (auto reason = why_illegal(npu(), operation, extents, layer.output.extent)) throw Unsupported{*reason};
+  graph_.layers.push_back(std::move(layer));
+}
+
+void LayerBuilder::map(const Operation& operation, const std::vector<Strided>& inputs,
+                       const Strided& output) {
+  if (ir::element_count(output.dims) == 0) return;
+  std::vector<Strided> tensors;
+  for (const Strided& input : inputs) {
+    if (input.buffer != kNoBuffer) tensors.push_back(input.broadcast(output.dims));
+  }
+  tensors.push_back(output);
+
+  // Rows and pixels stay as they are where that is possible, since cascades and bricks depend on them.
+  const auto channels_work = [&] {
+    return tensors[0].rank() > 0 && std::ranges::all_of(tensors, [&](const Strided& tensor) {
+             return tensor.has_adjacent_channels() ||
+                    (is_elementwise(operation.kind) && tensor.strides.back() == 0);
+           });
+  };
+  const bool few_channels = output.rank() > 0 && output.dims.back() * output.element_bytes < 8;
+  merge_axes(tensors, std::min(output.rank(), 2));
+  if (tensors[0].rank() > 3 || !channels_work() || few_channels) {
+    // Wider pixels use more of each cycle; rows are kept if there are several.
+    const int rows = tensors[0].rank() == 3 && tensors[0].dims[0] > 1 ? 1 : 0;
+    std::vector<Strided> inner = tensors;
+    if (rows == 1) {
+      for (Strided& tensor : inner) tensor = tensor.at(0, 0);
+    }
+    merge_axes(inner, 0);
+    for (size_t i = 0; rows == 1 && i < inner.size(); ++i) {
+      inner[i].dims.insert(inner[i].dims.begin(), tensors[i].dims[0]);
+      inner[i].strides.insert(inner[i].strides.begin(), tensors[i].strides[0]);
+    }
+    tensors = inner;
+    if (rows == 1 && tensors[0].rank() == 2 && channels_work()) insert_axis(tensors, 1);
+    if (!channels_work()) insert_axis(tensors, tensors[0].rank());
+  }
+  while (tensors[0].rank() < 3) insert_axis(tensors, 0);
+
+  ir::Ints looped = tensors[0].dims;
+  int64_t layers = 1;
+  while (looped.size() > 3) {
+    const int axis = shortest_outer_axis(looped);
+    layers *= looped[axis];
+    looped.erase(looped.begin() + axis);
+  }
+  if (layers > kMaxLayersPerMap) throw Unsupported{fmt::format("it would take {} NPU operations", layers)};
+  map_axes(operation, std::move(tensors));
+}
+
+void LayerBuilder::map_axes(const Operation& operation, std::vector<Strided> tensors) {
+  const ir::Ints dims = tensors[0].dims;
+  const auto recurse = [&](auto&& part_of) {
+    std::vector<Strided> parts;
+    for (const Strided& tensor : tensors) parts.push_back(part_of(tensor));
+    map_axes(operation, std::move(parts));
+  };
+  if (dims.size() > 3) {
+    const int axis = shortest_outer_axis(dims);
+    for (int64_t i = 0; i < dims[axis]; ++i)
+      recurse([&](const Strided& tensor) { return tensor.at(axis, i); });
+    return;
+  }
+  for (int axis = 0; axis < 3; ++axis) {
+    if (dims[axis] <= kMaxAxis) continue;
+    for (int64_t i = 0; i < dims[axis]; i += kMaxAxis) {
+      recurse(
+          [&](const Strided& tensor) { return tensor.sliced(axis, i, std::min(kMaxAxis, dims[axis] - i)); });
+    }
+    return;
+  }
+
+  std::vector<Strided> inputs;
+  auto next = tensors.begin();
+  for (const Input& input : operation.inputs) inputs.push_back(input.scalar ? Strided{} : *next++);
+  if (!is_elementwise(operation.kind)) return emit(operation, inputs, tensors.back());
+
+  const Strided whole_first = inputs[0];
+  for (Strided& input : inputs) {
+    for (int axis = 0; axis < input.rank(); ++axis) {
+      if (input.strides[axis] == 0) input.dims[axis] = 1;
+    }
+  }
+  // The NPU broadcasts one operand at most.
+  if (std::ranges::none_of(inputs, [&](const Strided& input) { return input.dims == dims; })) {
+    inputs[operation.inputs[0].scalar ? 1 : 0] =
+        packed(operation.inputs[0].scalar ? tensors[0] : whole_first);
+  }
+  emit(operation, inputs, tensors.back());
+}
+
+void LayerBuilder::copy(const Strided& from, const Strided& to) {
+  if (from.same_as(to)) return;
+  if (to.element_bytes == 1) return map(copy_operation(ir::DType::kInt8), {from}, to);
+  if (to.element_bytes == 2) return map(copy_operation(ir::DType::kInt16), {from}, to);
+  copy(as_halfwords(from), as_halfwords(to));
+}
+
+Strided LayerBuilder::packed(const Strided& tensor) {
+  Strided result = allocate(tensor.dims, tensor.element_bytes);
+  copy(tensor, result);
+  return result;
+}
+
+Strided LayerBuilder::reshape(const Strided& tensor, const ir::Ints& dims) {
+  if (const auto view = tensor.reshaped(dims)) return *view;
+  const Strided result = allocate(dims, tensor.element_bytes);
+  copy(tensor, *result.reshaped(tensor.dims));
+  return result;
+}
+
+}  // namespace carina::npu

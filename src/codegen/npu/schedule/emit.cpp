@@ -1,0 +1,176 @@
+#include "codegen/npu/schedule/emit.h"
+
+#include <algorithm>
+
+#include "support/math.h"
+#include "support/parallel.h"
+
+namespace carina::npu {
+namespace {
+
+FeatureMap feature_map(const Network& network, const View& view, const Storage& storage, Interval rows,
+                       Interval channels) {
+  const Buffer& buffer = network.graph.buffers[view.buffer];
+  FeatureMap map{{rows.size(), view.extent.w, channels.size()}, storage.format, storage.region};
+  const int64_t offset =
+      view.offset + rows.begin * view.stride_y + int64_t{channels.begin} * view.element_bytes;
+  map.base = storage.offset + offset;
+  map.stride_y = view.stride_y;
+  map.stride_x = view.stride_x;
+  map.stride_c = view.element_bytes;
+  if (storage.format == Format::kNhwc && storage.rows == buffer.shape.h) return map;
+
+  // Here each row of the view lies within one row of the buffer.
+  const int64_t stored_row = network.row_bytes(view.buffer, storage.format);
+  const int64_t row = offset / buffer.row_bytes() % storage.rows;
+  const int64_t row_step = view.extent.h > 1 ? view.stride_y / buffer.row_bytes() : 1;
+  int64_t within_row = offset % buffer.row_bytes();
+  if (storage.format == Format::kBricks) {
+    const int64_t element = within_row / buffer.element_bytes;
+    map.stride_x = 16 * buffer.element_bytes;
+    map.stride_c = buffer.shape.w * map.stride_x;
+    within_row = element / buffer.shape.c * map.stride_x + element % buffer.shape.c / 16 * map.stride_c;
+  }
+  map.base = storage.offset + row * stored_row + within_row;
+  map.stride_y = row_step * stored_row;
+  const int64_t rows_to_end = ceil_div(storage.rows - row, row_step);
+  if (rows_to_end < rows.size()) {
+    map.wrap_row = static_cast<int>(rows_to_end);
+    map.wrap_base = map.base + rows_to_end * map.stride_y - storage.rows * stored_row;
+  }
+  return map;
+}
+
+void describe(const Network& network, const Layout& layout, const Timeline& timeline, Schedule& schedule) {
+  schedule.layers.assign(network.layers.size(), {.stripes = 0});
+  for (const Kernel& kernel : timeline.kernels) {
+    LayerSchedule& layer = schedule.layers[kernel.layer];
+    layer.cascade = kernel.cascade;
+    layer.stripes += kernel.channels.begin == 0 ? 1 : 0;
+    layer.estimated_cycles += kernel.cycles;
+  }
+  for (BufferId id = 0; id < layout.storage.size(); ++id) {
+    const Storage& storage = layout.storage[id];
+    schedule.offsets.push_back(storage.offset);
+    if (storage.region == Region::kConstants || layout.cascades.empty()) continue;
+    schedule.allocations.push_back({network.graph.buffers[id].name, storage.region, storage.offset,
+                                    storage.bytes, layout.cascades[storage.cascades.begin].layers.begin,
+                                    layout.cascades[storage.cascades.end - 1].layers.end - 1});
+  }
+  const auto cascade_at = [&](int kernel) {
+    return layout.cascades[timeline.kernels[kernel].cascade].layers;
+  };
+  for (const Piece& piece : timeline.pieces) {
+    schedule.layers[piece.layer].weight_bytes += piece.bytes;
+    if (!piece.staged) continue;
+    schedule.allocations.push_back(
+        {network.graph.layers[piece.layer].origin.name + " (weights)", network.sram(), piece.sram_offset,
+         piece.bytes, cascade_at(piece.fetched_before).begin, cascade_at(piece.kernels.end - 1).end - 1});
+  }
+  schedule.arena_bytes = layout.arena_bytes;
+  (network.sram() == Region::kArena ? schedule.arena_bytes : schedule.fast_bytes) = timeline.sram_bytes;
+}
+
+}  // namespace
+
+Emitter::Key Emitter::key_of(const Piece& piece) const {
+  return {network_.graph.layers[piece.layer].operation.filters.get(), piece.channels, piece.order};
+}
+
+void Emitter::encode(Timeline& timeline) {
+  std::vector<std::pair<const Piece*, EncodedFilters*>> jobs;
+  for (const Piece& piece : timeline.pieces) {
+    if (piece.operand != kNoBuffer) continue;
+    const auto [entry, is_new] = encoded_.try_emplace(key_of(piece));
+    if (is_new) jobs.emplace_back(&piece, &entry->second);
+  }
+  std::ranges::stable_sort(jobs, {}, [](const auto& job) { return -job.first->bytes; });
+  parallel_for(jobs.size(), [&](size_t index) {
+    const auto& [piece, result] = jobs[index];
+    *result = encode_filters(*network_.target->npu, network_.graph.layers[piece->layer].operation,
+                             piece->order, piece->channels.begin, piece->channels.size());
+  });
+  for (Piece& piece : timeline.pieces) {
+    if (piece.operand == kNoBuffer)
+      piece.bytes = round_up(static_cast<int64_t>(encoded_.at(key_of(piece)).bytes.size()), 16);
+  }
+}
+
+KernelCommand Emitter::command_for(const Layout& layout, const Timeline& timeline, const Kernel& kernel,
+                                   const std::vector<Range>& read_from) const {
+  const Layer& layer = network_.graph.layers[kernel.layer];
+  KernelCommand command{.operation = &layer.operation,
+                        .pad_left = layer.operation.window.x.pad,
+                        .config = kernel.blocks.config};
+  command.output =
+      feature_map(network_, layer.output, layout.storage[layer.output.buffer], kernel.rows, kernel.channels);
+  for (int operand = 0; operand < layer.inputs.size(); ++operand) {
+    const View& view = layer.inputs[operand];
+    if (view.buffer == kNoBuffer) continue;
+    Storage storage = layout.storage[view.buffer];
+    if (network_.graph.buffers[view.buffer].constant) {
+      storage.region = read_from[kernel.operands[operand]].region;
+      storage.offset = read_from[kernel.operands[operand]].offset;
+    }
+    const InputRows rows = input_rows(layer, operand, kernel.rows);
+    const Interval channels =
+        reads_own_channel(layer, operand) ? kernel.channels : Interval{0, view.extent.c};
+    command.inputs[operand] = feature_map(network_, view, storage, rows.rows, channels);
+    if (operand == 0) command.pad_top = rows.pad_top;
+  }
+  if (kernel.filters != kNoPiece) {
+    command.filters = &encoded_.at(key_of(timeline.pieces[kernel.filters]));
+    command.filters_at = read_from[kernel.filters];
+  }
+  return command;
+}
+
+Schedule Emitter::emit(const Layout& layout, const Timeline& timeline, ConstantPool& constants) const {
+  std::vector<Range> stored, read_from, tables(network_.layers.size());
+  const auto store = [&](ByteSpan bytes) {
+    return Range{Region::kConstants, constants.add(bytes), round_up(static_cast<int64_t>(bytes.size()), 16)};
+  };
+  for (const Piece& piece : timeline.pieces) {
+    stored.push_back(store(piece.operand == kNoBuffer ? encoded_.at(key_of(piece)).bytes
+                                                      : *network_.graph.buffers[piece.operand].constant));
+    read_from.push_back(piece.staged ? Range{network_.sram(), piece.sram_offset, piece.bytes}
+                                     : stored.back());
+  }
+  for (int layer = 0; layer < network_.layer_count(); ++layer) {
+    const Operation& operation = network_.graph.layers[layer].operation;
+    if (operation.table) tables[layer] = store(encode_table(*network_.target->npu, operation));
+  }
+
+  Schedule schedule;
+  std::vector<Command> commands;
+  int first_layer = 0;
+  const auto end_segment = [&](int next_layer) {
+    if (!commands.empty())
+      schedule.segments.push_back(
+          {first_layer, next_layer - 1, encode_commands(*network_.target->npu, commands)});
+    commands.clear();
+    first_layer = next_layer + 1;
+  };
+  size_t next = 0;
+  for (int index = 0; index < timeline.kernels.size(); ++index) {
+    const Kernel& kernel = timeline.kernels[index];
+    if (network_.graph.layers[kernel.layer].host) {
+      end_segment(kernel.layer);
+      continue;
+    }
+    for (; next < stored.size() &&
+           (!timeline.pieces[next].staged || timeline.pieces[next].fetched_before <= index);
+         ++next) {
+      if (timeline.pieces[next].staged)
+        commands.push_back({DmaCommand{stored[next], read_from[next]}, timeline.pieces[next].layer});
+    }
+    KernelCommand command = command_for(layout, timeline, kernel, read_from);
+    command.table_at = tables[kernel.layer];
+    commands.push_back({command, kernel.layer});
+  }
+  end_segment(network_.layer_count());
+  describe(network_, layout, timeline, schedule);
+  return schedule;
+}
+
+}  // namespace carina::npu

@@ -1,0 +1,70 @@
+#include "codegen/npu/schedule/layer_costs.h"
+
+#include <algorithm>
+
+#include "support/math.h"
+
+namespace carina::npu {
+
+bool rolls_within(const Network& network, BufferId buffer, Interval cascade) {
+  const BufferTraits& traits = network.buffers[buffer];
+  return traits.rollable && traits.first >= cascade.begin && traits.last < cascade.end &&
+         traits.last > traits.last_writer;
+}
+
+Region LayerCosts::region_of(BufferId buffer, const Residence& residence) const {
+  const bool in_sram = network_.graph.buffers[buffer].constant
+                           ? residence.staged
+                           : rolls_within(network_, buffer, residence.cascade);
+  return in_sram ? network_.sram() : residence.placement.regions[buffer];
+}
+
+Workload LayerCosts::workload(int index, int rows, int channels, const Residence& residence) const {
+  const Layer& layer = network_.graph.layers[index];
+  const auto map_of = [&](const View& view, int height, int depth) {
+    return Workload::Map{{height, view.extent.w, depth},
+                         residence.placement.formats[view.buffer],
+                         region_of(view.buffer, residence),
+                         std::abs(view.stride_x)};
+  };
+  Workload work{.operation = &layer.operation, .output = map_of(layer.output, rows, channels)};
+  const int middle = (layer.output.extent.h - rows) / 4 * 2;
+  for (int operand = 0; operand < layer.operation.inputs.size(); ++operand) {
+    const View& view = layer.inputs[operand];
+    if (view.buffer == kNoBuffer) continue;
+    work.inputs[operand] = map_of(view, input_rows(layer, operand, {middle, middle + rows}).rows.size(),
+                                  reads_own_channel(layer, operand) ? channels : view.extent.c);
+  }
+  work.filters_region = residence.staged ? network_.sram() : Region::kConstants;
+  work.filter_bytes = network_.layers[index].filter_bytes * channels / layer.output.extent.c;
+  return work;
+}
+
+const BlockChoice& LayerCosts::of(int layer, int rows, int channels, const Residence& residence,
+                                  const std::optional<WeightOrder>& order) {
+  Key key{rows, channels, residence.staged, order.value_or(WeightOrder{})};
+  for_each_buffer(network_.graph.layers[layer], [&](BufferId buffer, bool) {
+    key.storage = key.storage * 6 + static_cast<uint32_t>(region_of(buffer, residence)) * 2 +
+                  static_cast<uint32_t>(residence.placement.formats[buffer]);
+  });
+  const auto found = known_[layer].find(key);
+  if (found != known_[layer].end()) return found->second;
+  const BlockChoice choice =
+      choose_blocks(*network_.target, workload(layer, rows, channels, residence), order);
+  return known_[layer].emplace(key, choice).first->second;
+}
+
+int64_t LayerCosts::striped_cycles(int layer, int rows, const Residence& residence) {
+  const Extent extent = network_.graph.layers[layer].output.extent;
+  rows = std::min(rows, extent.h);
+  const Cost& cost = of(layer, rows, extent.c, residence).cost;
+  // A short last stripe saves its share of the work only in part.
+  const int64_t stripes = ceil_div(extent.h, rows);
+  return (cost.cycles * extent.h / rows + cost.cycles * stripes) / 2 + cost.latency * stripes;
+}
+
+int64_t LayerCosts::staging_cycles(int64_t bytes) const {
+  return bytes == 0 ? 0 : estimate_dma_cycles(*network_.target, Region::kConstants, network_.sram(), bytes);
+}
+
+}  // namespace carina::npu

@@ -1,0 +1,250 @@
+#include <algorithm>
+#include <climits>
+#include <deque>
+
+#include "codegen/npu/schedule/timeline.h"
+#include "support/math.h"
+
+namespace carina::npu {
+namespace {
+
+// SRAM over time, which is counted in kernels.
+class FreeSpace {
+ public:
+  explicit FreeSpace(int64_t limit) : limit_(limit) {}
+
+  // Buffers are given first, in the order of their start.
+  void add_buffer(int64_t offset, int64_t bytes, Interval kernels) {
+    future_.push_back({offset, offset + bytes, kernels});
+  }
+  void take(int64_t offset, int64_t bytes, Interval kernels) {
+    present_.push_back({offset, offset + bytes, kernels});
+  }
+
+  // No later query starts before `kernel`.
+  void advance(int kernel) {
+    for (; !future_.empty() && future_.front().kernels.begin <= kernel; future_.pop_front())
+      present_.push_back(future_.front());
+    std::erase_if(present_, [&](const Rectangle& taken) { return taken.kernels.end <= kernel; });
+  }
+
+  // The lowest offset at which `bytes` are free throughout `kernels`.
+  std::optional<int64_t> find(int64_t bytes, Interval kernels) const {
+    std::vector<std::pair<int64_t, int64_t>> taken;
+    const auto note = [&](const Rectangle& other) {
+      if (other.kernels.end > kernels.begin && other.kernels.begin < kernels.end)
+        taken.emplace_back(other.begin, other.end);
+    };
+    std::ranges::for_each(present_, note);
+    for (auto next = future_.begin(); next != future_.end() && next->kernels.begin < kernels.end; ++next)
+      note(*next);
+    std::ranges::sort(taken);
+    int64_t offset = 0;
+    for (const auto& [begin, end] : taken) {
+      if (offset + bytes <= begin) break;
+      offset = std::max(offset, round_up(end, 16));
+    }
+    return offset + bytes <= limit_ ? std::optional(offset) : std::nullopt;
+  }
+
+ private:
+  struct Rectangle {
+    int64_t begin, end;
+    Interval kernels;
+  };
+
+  int64_t limit_;
+  std::deque<Rectangle> future_;
+  std::vector<Rectangle> present_;
+};
+
+// Plays the command queue: a transfer that is issued before kernel k runs beside kernel k - 1, and holds the
+// queue up only while all DMA channels are busy.
+class FetchPlanner {
+ public:
+  FetchPlanner(const Network& network, const Layout& layout, LayerCosts& costs, int64_t sram_limit,
+               Timeline& timeline)
+      : network_(network),
+        layout_(layout),
+        costs_(costs),
+        timeline_(timeline),
+        kernels_(timeline.kernels),
+        pieces_(timeline.pieces),
+        space_(sram_limit),
+        wanted_before_(pieces_.size()),
+        arrival_(pieces_.size()) {}
+
+  void run() {
+    timeline_.sram_bytes = network_.sram() == Region::kArena ? layout_.arena_bytes : layout_.fast_bytes;
+    add_buffers();
+    drop_pieces_without_room();
+    find_deadlines();
+    for (int kernel = 0; kernel < kernels_.size(); ++kernel) {
+      space_.advance(kernel - 1);
+      if (is_host(kernel)) continue;
+      int64_t start = std::max(finish_, fetch_needed(kernel));
+      fetch_ahead(kernel, start);
+      // Kernels and transfers share the external port.
+      if (!in_flight_.empty() && in_flight_.back() > start)
+        in_flight_.back() += kernels_[kernel].blocks.cost.external_cycles;
+      finish_before_ = finish_;
+      finish_ = start + kernels_[kernel].cycles;
+    }
+    timeline_.cycles = finish_;
+  }
+
+ private:
+  bool is_host(int kernel) const { return network_.graph.layers[kernels_[kernel].layer].host.has_value(); }
+
+  void add_buffers() {
+    std::vector<int> first_kernel(layout_.cascades.size() + 2, static_cast<int>(kernels_.size()));
+    for (int kernel = static_cast<int>(kernels_.size()) - 1; kernel >= 0; --kernel)
+      first_kernel[kernels_[kernel].cascade] = kernel;
+    std::vector<const Storage*> stored;
+    for (const Storage& storage : layout_.storage) {
+      if (storage.region == network_.sram()) stored.push_back(&storage);
+    }
+    std::ranges::stable_sort(stored, {}, [](const Storage* storage) { return storage->cascades.begin; });
+    for (const Storage* storage : stored) {
+      space_.add_buffer(storage->offset, storage->bytes,
+                        {first_kernel[storage->cascades.begin], first_kernel[storage->cascades.end]});
+    }
+  }
+
+  // The size and the lifetime of the load that starts with this piece.
+  std::pair<int64_t, Interval> load_from(size_t first) const {
+    int64_t bytes = 0;
+    Interval kernels = pieces_[first].kernels;
+    for (size_t piece = first; piece < pieces_.size() && pieces_[piece].load == pieces_[first].load;
+         ++piece) {
+      if (!pieces_[piece].staged) continue;
+      bytes += pieces_[piece].bytes;
+      kernels.end = std::max(kernels.end, pieces_[piece].kernels.end);
+    }
+    return {bytes, kernels};
+  }
+
+  // Leaves the largest piece of the load where it is stored.
+  void shrink_load(size_t first) {
+    size_t victim = first;
+    for (size_t piece = first; piece < pieces_.size() && pieces_[piece].load == pieces_[first].load;
+         ++piece) {
+      if (pieces_[piece].staged && pieces_[piece].bytes > pieces_[victim].bytes) victim = piece;
+    }
+    pieces_[victim].staged = false;
+    for (int kernel = pieces_[victim].kernels.begin; kernel < pieces_[victim].kernels.end; ++kernel) {
+      if (kernels_[kernel].layer == pieces_[victim].layer)
+        choose_kernel_blocks(layout_, costs_, timeline_, kernels_[kernel]);
+    }
+  }
+
+  void drop_pieces_without_room() {
+    FreeSpace buffers_only = space_;
+    for (size_t piece = 0; piece < pieces_.size(); ++piece) {
+      buffers_only.advance(pieces_[piece].kernels.begin);
+      while (pieces_[piece].staged) {
+        const auto [bytes, kernels] = load_from(piece);
+        if (buffers_only.find(bytes, kernels)) break;
+        shrink_load(piece);
+      }
+    }
+  }
+
+  // Backwards: when each transfer has to start, with a margin for the estimates, if no kernel is to wait.
+  void find_deadlines() {
+    ir::Ints starts{0};
+    for (const Kernel& kernel : kernels_) starts.push_back(starts.back() + kernel.cycles);
+    int64_t deadline = INT64_MAX;
+    for (size_t piece = pieces_.size(); piece-- > 0;) {
+      if (!pieces_[piece].staged) continue;
+      deadline = std::min(deadline, starts[pieces_[piece].kernels.begin]) -
+                 costs_.staging_cycles(pieces_[piece].bytes) * 3 / 2;
+      wanted_before_[piece] =
+          static_cast<int>(std::ranges::upper_bound(starts, deadline) - starts.begin()) - 1;
+    }
+  }
+
+  bool has_next() {
+    while (next_ < pieces_.size() && !pieces_[next_].staged) ++next_;
+    return next_ < pieces_.size();
+  }
+
+  // Finds memory for the next piece's load that is free from kernel `from` on.
+  bool place_next(int from) {
+    if (pieces_[next_].load == placed_load_) return true;
+    auto [bytes, kernels] = load_from(next_);
+    kernels.begin = std::max(from, 0);
+    const auto offset = space_.find(bytes, kernels);
+    if (!offset) return false;
+    space_.take(*offset, bytes, kernels);
+    timeline_.sram_bytes = std::max(timeline_.sram_bytes, *offset + bytes);
+    placed_load_ = pieces_[next_].load;
+    next_offset_ = *offset;
+    return true;
+  }
+
+  int64_t channel_free() const {
+    const size_t channels = network_.target->npu->dma_in_flight;
+    return in_flight_.size() < channels ? 0 : in_flight_[in_flight_.size() - channels];
+  }
+
+  void issue_next(int kernel, int64_t not_before) {
+    Piece& piece = pieces_[next_];
+    piece.sram_offset = next_offset_;
+    piece.fetched_before = kernel;
+    next_offset_ += piece.bytes;
+    const int64_t start = std::max(not_before, in_flight_.empty() ? 0 : in_flight_.back());
+    in_flight_.push_back(start + costs_.staging_cycles(piece.bytes));
+    arrival_[next_++] = in_flight_.back();
+  }
+
+  // Returns when the kernel's constants have arrived.
+  int64_t fetch_needed(int kernel) {
+    while (has_next() && pieces_[next_].kernels.begin <= kernel) {
+      if (place_next(kernel - 1)) {
+        issue_next(kernel, finish_before_);
+      } else if (place_next(kernel)) {
+        issue_next(kernel, finish_);
+      } else {
+        shrink_load(next_);
+      }
+    }
+    int64_t arrived = kernels_[kernel].filters == kNoPiece ? 0 : arrival_[kernels_[kernel].filters];
+    for (const int piece : kernels_[kernel].operands)
+      arrived = std::max(arrived, piece == kNoPiece ? 0 : arrival_[piece]);
+    return arrived;
+  }
+
+  void fetch_ahead(int kernel, int64_t kernel_start) {
+    if (segment_end_ <= kernel) {
+      for (segment_end_ = kernel; segment_end_ < kernels_.size() && !is_host(segment_end_);) ++segment_end_;
+    }
+    while (has_next() && wanted_before_[next_] <= kernel && pieces_[next_].kernels.begin < segment_end_ &&
+           channel_free() <= kernel_start && place_next(kernel - 1)) {
+      issue_next(kernel, finish_before_);
+    }
+  }
+
+  const Network& network_;
+  const Layout& layout_;
+  LayerCosts& costs_;
+  Timeline& timeline_;
+  std::vector<Kernel>& kernels_;
+  std::vector<Piece>& pieces_;
+  FreeSpace space_;
+  std::vector<int> wanted_before_;
+  ir::Ints arrival_, in_flight_;  // when each piece, and each transfer, ends
+  size_t next_ = 0;
+  int placed_load_ = -1, segment_end_ = 0;
+  int64_t next_offset_ = 0;
+  int64_t finish_ = 0, finish_before_ = 0;  // of the last two kernels
+};
+
+}  // namespace
+
+void plan_fetches(const Network& network, const Layout& layout, LayerCosts& costs, int64_t sram_limit,
+                  Timeline& timeline) {
+  FetchPlanner(network, layout, costs, sram_limit, timeline).run();
+}
+
+}  // namespace carina::npu

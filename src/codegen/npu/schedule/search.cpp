@@ -1,0 +1,206 @@
+#include <algorithm>
+#include <cmath>
+
+#include "codegen/npu/schedule.h"
+#include "codegen/npu/schedule/emit.h"
+#include "codegen/npu/schedule/placement.h"
+#include "support/math.h"
+
+namespace carina::npu {
+namespace {
+
+constexpr int64_t kUnlimited = INT64_MAX / 8;
+
+struct Candidate {
+  Layout layout;
+  int64_t cycles = 0;  // estimated
+};
+
+// The partition decides well between cascades within one budget, but does not see what SRAM that it leaves
+// free would gain by fetching weights early. So candidates come from a ladder of budgets, and whole timelines
+// decide.
+class Search {
+ public:
+  Search(const LayerGraph& graph, const ScheduleOptions& options)
+      : options_(options),
+        network_(graph, options.target),
+        costs_(network_),
+        layouts_(network_, options.alignment),
+        emitter_(network_),
+        compact_(compact_placement(network_)),
+        effort_(std::max(options.effort, 1)) {}
+
+  Schedule run(ConstantPool& constants) {
+    network_.sram() == Region::kFast ? explore_dedicated() : explore_shared();
+    return choose(constants);
+  }
+
+ private:
+  void explore_shared() {
+    const Partition smallest = smallest_partition(network_, compact_);
+    const Placement padded = padded_placement(network_, costs_);
+    limit_ = options_.sram_limit ? *options_.sram_limit : layer_by_layer_bytes(padded);
+    if (options_.least_sram || limit_ < smallest.sram_bytes * 5 / 4) start_from_least(smallest);
+    explore_budgets(padded, smallest.sram_bytes);
+    if (padded != compact_) explore_budgets(compact_, smallest.sram_bytes);
+    if (candidates_.empty()) start_from_least(smallest);
+  }
+
+  void explore_dedicated() {
+    const Placement padded = padded_placement(network_, costs_);
+    limit_ = options_.least_sram   ? 0
+             : options_.sram_limit ? *options_.sram_limit
+                                   : layer_by_layer_bytes(padded);
+    std::vector<Placement> tried;
+    for (const Placement* formats : {&padded, &compact_}) {
+      for (const int64_t largest : {limit_, limit_ * 2 / 3, limit_ / 3}) {
+        Placement placement = spilled(network_, *formats, largest, limit_ - limit_ / 16);
+        if (std::ranges::find(tried, placement) != tried.end()) continue;
+        explore_budgets(placement, smallest_partition(network_, placement).sram_bytes);
+        tried.push_back(std::move(placement));
+      }
+    }
+    if (candidates_.empty()) explore_budget(spilled(network_, compact_, 0, 0), 0);
+  }
+
+  // Every layer whole, with room for its weights.
+  int64_t layer_by_layer_bytes(const Placement& placement) {
+    Partition partition = *fastest_partition(network_, placement, costs_, kUnlimited);
+    return layouts_.make(placement, partition.cascades, partition.sram_bytes, effort_).sram_bytes;
+  }
+
+  // Finds the least SRAM that works, which is the limit if that is the aim, and makes its layout a candidate.
+  void start_from_least(const Partition& smallest) {
+    const int effort = 4 * effort_;
+    Layout least = layouts_.make(compact_, smallest.cascades, smallest.sram_bytes, effort);
+    // The closed form is not exact, nor is every partition as easy to pack, so a larger one can end up
+    // smaller.
+    for (const int percent : {100, 102, 105, 110}) {
+      const int64_t budget = smallest.sram_bytes * percent / 100;
+      if (budget > least.sram_bytes) break;
+      const Partition partition = *fastest_partition(network_, compact_, costs_, budget, false);
+      Layout layout = layouts_.make(compact_, partition.cascades, partition.sram_bytes, effort);
+      if (layout.sram_bytes <= least.sram_bytes) least = std::move(layout);
+    }
+    if (options_.sram_limit && least.sram_bytes > *options_.sram_limit) refuse_limit(least);
+    limit_ = options_.least_sram ? least.sram_bytes : std::max(limit_, least.sram_bytes);
+    add_candidate(std::move(least));
+  }
+
+  [[noreturn]] void refuse_limit(const Layout& least) const {
+    const auto top = std::ranges::max_element(
+        least.storage, {}, [](const Storage& storage) { return storage.offset + storage.bytes; });
+    std::vector<std::pair<int64_t, std::string>> alive;
+    for (BufferId id = 0; id < least.storage.size(); ++id) {
+      const Storage& storage = least.storage[id];
+      if (storage.cascades.begin <= top->cascades.begin && top->cascades.begin < storage.cascades.end) {
+        alive.emplace_back(storage.bytes, network_.graph.buffers[id].name);
+      }
+    }
+    std::ranges::sort(alive, std::greater{});
+    alive.resize(std::min<size_t>(alive.size(), 3));
+    std::string tensors;
+    for (const auto& [bytes, name] : alive) tensors += fmt::format("\n  {:>9} bytes  \"{}\"", bytes, name);
+    refuse(
+        "the model does not fit in {} bytes of SRAM; the least that fits is {} bytes. The largest tensors at "
+        "the peak:{}",
+        *options_.sram_limit, least.sram_bytes, tensors);
+  }
+
+  // The rungs do not depend on the limit, so a higher limit keeps the candidates of a lower one.
+  void explore_budgets(const Placement& placement, int64_t least) {
+    explore_budget(placement, limit_);
+    if (!network_.stages_constants()) return;
+    explore_budget(placement, limit_, false);
+    const double ratio = std::pow(1.3, 1.0 / effort_);
+    const int64_t peak =
+        std::min(limit_, fastest_partition(network_, placement, costs_, kUnlimited)->sram_bytes);
+    for (double budget = static_cast<double>(std::max<int64_t>(least, 1024)) * ratio;
+         budget < static_cast<double>(peak); budget *= ratio) {
+      if (budget * 6 >= static_cast<double>(peak)) explore_budget(placement, static_cast<int64_t>(budget));
+    }
+  }
+
+  void explore_budget(const Placement& placement, int64_t budget, bool may_stage = true) {
+    for (int attempt = 0; attempt < 5; ++attempt) {
+      const auto partition = fastest_partition(network_, placement, costs_, budget, may_stage);
+      if (!partition || std::ranges::any_of(candidates_, [&](const Candidate& known) {
+            return known.layout.cascades == partition->cascades && known.layout.placement == placement;
+          })) {
+        return;
+      }
+      const int64_t goal = std::max(partition->sram_bytes, std::min(limit_, partition->sram_bytes * 33 / 32));
+      Layout layout = layouts_.make(placement, partition->cascades, goal, effort_);
+      if (layout.sram_bytes <= limit_) return add_candidate(std::move(layout));
+      budget = partition->sram_bytes -
+               std::max<int64_t>((layout.sram_bytes - limit_) / 2, partition->sram_bytes >> (7 - attempt));
+    }
+  }
+
+  void add_candidate(Layout layout) {
+    Timeline timeline = make_timeline(network_, layout, costs_);
+    plan_fetches(network_, layout, costs_, limit_, timeline);
+    candidates_.push_back({std::move(layout), timeline.cycles});
+  }
+
+  Schedule finish(const Layout& layout, ConstantPool& constants) {
+    Timeline timeline = make_timeline(network_, layout, costs_);
+    emitter_.encode(timeline);
+    plan_fetches(network_, layout, costs_, limit_, timeline);
+    return emitter_.emit(layout, timeline, constants);
+  }
+
+  // Encoding and measuring take time in proportion to the weights, so large models get fewer finalists.
+  size_t finalist_count() const {
+    if (!options_.measure || options_.effort == 0) return 1;
+    int64_t work = 0;
+    for (const LayerTraits& layer : network_.layers) work += layer.filter_bytes + 2000;
+    const auto affordable = std::clamp<int64_t>(2'500'000 / (work + 1), 1, 4) * effort_;
+    const int64_t hopeless = candidates_[0].cycles + candidates_[0].cycles / 8;
+    return std::min<int64_t>(affordable, std::ranges::count_if(candidates_, [&](const Candidate& c) {
+                               return c.cycles <= hopeless;
+                             }));
+  }
+
+  Schedule choose(ConstantPool& constants) {
+    std::ranges::stable_sort(candidates_, {},
+                             [](const Candidate& c) { return std::pair{c.cycles, c.layout.sram_bytes}; });
+    const auto [first, last] = std::ranges::unique(candidates_, {}, &Candidate::cycles);
+    candidates_.erase(first, last);
+    const size_t finalists = finalist_count();
+    if (finalists == 1) return finish(candidates_[0].layout, constants);
+    Schedule best;
+    ConstantPool best_constants;
+    int64_t best_cycles = INT64_MAX;
+    for (size_t index = 0; index < finalists; ++index) {
+      ConstantPool pool = constants;
+      Schedule finalist = finish(candidates_[index].layout, pool);
+      int64_t cycles = 0;
+      for (const Segment& segment : finalist.segments)
+        cycles += options_.measure(segment.stream, pool.bytes());
+      if (cycles < best_cycles)
+        std::tie(best, best_constants, best_cycles) =
+            std::tuple{std::move(finalist), std::move(pool), cycles};
+    }
+    constants = std::move(best_constants);
+    return best;
+  }
+
+  const ScheduleOptions& options_;
+  Network network_;
+  LayerCosts costs_;
+  LayoutMaker layouts_;
+  Emitter emitter_;
+  const Placement compact_;
+  int effort_;
+  int64_t limit_ = 0;
+  std::vector<Candidate> candidates_;
+};
+
+}  // namespace
+
+Schedule schedule(const LayerGraph& graph, const ScheduleOptions& options, ConstantPool& constants) {
+  return Search(graph, options).run(constants);
+}
+
+}  // namespace carina::npu

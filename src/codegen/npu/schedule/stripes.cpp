@@ -1,0 +1,158 @@
+#include "codegen/npu/schedule/stripes.h"
+
+#include <algorithm>
+#include <climits>
+
+#include "codegen/npu/schedule/bounds.h"
+#include "codegen/npu/schedule/layer_costs.h"
+
+namespace carina::npu {
+namespace {
+
+RowMap travelling(const Network& network, int layer, BufferId buffer, const RowMap& map, bool upwards) {
+  return upwards ? map.mirrored(network.layers[layer].units, network.graph.buffers[buffer].shape.h) : map;
+}
+
+// Calls visit(buffer, rows, is_written) for what a stripe touches row by row, counted in the direction of
+// travel.
+template <typename Visit>
+void for_each_access(const Network& network, const Stripe& stripe, bool upwards, Visit&& visit) {
+  const Layer& layer = network.graph.layers[stripe.layer];
+  const LayerTraits& traits = network.layers[stripe.layer];
+  const auto access = [&](BufferId buffer, const std::optional<RowMap>& map, bool written) {
+    if (map)
+      visit(buffer, travelling(network, stripe.layer, buffer, *map, upwards).touched(stripe.units), written);
+  };
+  for (size_t operand = 0; operand < layer.inputs.size(); ++operand) {
+    access(layer.inputs[operand].buffer, traits.reads[operand], false);
+  }
+  access(layer.output.buffer, traits.write, true);
+}
+
+std::vector<BoundsStage> describe_stages(const Network& network, Interval layers, int step_units,
+                                         bool upwards) {
+  std::vector<BoundsStage> stages(layers.size());
+  for (int reader = layers.begin; reader < layers.end; ++reader) {
+    stages[reader - layers.begin].pace = paced_units(network, reader, layers.end - 1, step_units);
+    const std::vector<View>& inputs = network.graph.layers[reader].inputs;
+    for (size_t operand = 0; operand < inputs.size(); ++operand) {
+      const BufferId buffer = inputs[operand].buffer;
+      for (int writer = layers.begin; writer < reader; ++writer) {
+        if (network.graph.layers[writer].output.buffer != buffer) continue;
+        const RowMap read =
+            travelling(network, reader, buffer, *network.layers[reader].reads[operand], upwards);
+        const RowMap write = travelling(network, writer, buffer, *network.layers[writer].write, upwards);
+        const int first = read.first - write.first;
+        stages[reader - layers.begin].needs.push_back(
+            {writer - layers.begin, first, first + read.span - 1, read.step, write.step});
+        stages[writer - layers.begin].pace = 0;
+      }
+    }
+  }
+  return stages;
+}
+
+// Clamps Halide's regions to the layers, and slides them past what is already computed.
+std::vector<Stripe> slide(const Network& network, Interval layers, const Bounds& bounds) {
+  // Starting where nothing is needed yet fills the buffers a step at a time, so the first step needs no more
+  // rows.
+  int step = 0;
+  while (std::ranges::any_of(bounds.of_step(step - 1), [](Interval units) { return units.end > 0; })) --step;
+
+  std::vector<Stripe> stripes;
+  std::vector<int> done(layers.size());
+  for (bool unfinished = true; unfinished; ++step) {
+    unfinished = false;
+    const std::vector<Interval> needed = bounds.of_step(step);
+    for (int stage = 0; stage < layers.size(); ++stage) {
+      const int layer = layers.begin + stage, total = network.layers[layer].units;
+      const bool rolls = rolls_within(network, network.graph.layers[layer].output.buffer, layers);
+      // Rows that no one reads are left out of a rolling buffer.
+      const Interval units{rolls ? std::max(done[stage], needed[stage].begin) : done[stage],
+                           std::min(needed[stage].end, total)};
+      if (units.size() > 0) {
+        stripes.push_back({layer, step, units});
+        done[stage] = units.end;
+      }
+      unfinished |= !rolls && done[stage] < total;
+    }
+  }
+  return stripes;
+}
+
+// A buffer holds all rows from the lowest that will be touched again to the highest written so far.
+RollingBuffer fold(const Network& network, const Stripes& plan, BufferId buffer) {
+  struct Access {
+    Interval rows;
+    int step;
+    bool written;
+  };
+  std::vector<Access> accesses;
+  const BufferTraits& traits = network.buffers[buffer];
+  for (const Stripe& stripe : plan.stripes) {
+    if (stripe.layer < traits.first || stripe.layer > traits.last) continue;
+    for_each_access(network, stripe, plan.upwards, [&](BufferId touched, Interval rows, bool written) {
+      if (touched == buffer) accesses.push_back({rows, stripe.step, written});
+    });
+  }
+  std::vector<int> lowest_from(accesses.size() + 1, INT_MAX);
+  for (size_t i = accesses.size(); i-- > 0;)
+    lowest_from[i] = std::min(lowest_from[i + 1], accesses[i].rows.begin);
+
+  RollingBuffer result{.rows = 1, .carried = traits.last_writer != traits.first};
+  int highest = 0;
+  Access last_write{{}, INT_MIN, true};
+  for (size_t i = 0; i < accesses.size(); ++i) {
+    const Access& access = accesses[i];
+    highest = std::max(highest, access.rows.end);
+    result.rows = std::max(result.rows, highest - lowest_from[i]);
+    if (access.written) last_write = access;
+    result.carried |= access.step != last_write.step || access.rows.begin < last_write.rows.begin;
+  }
+  return result;
+}
+
+}  // namespace
+
+Interval Stripes::output_rows(const Network& network, const Stripe& stripe) const {
+  const LayerTraits& traits = network.layers[stripe.layer];
+  const Interval units =
+      upwards ? Interval{traits.units - stripe.units.end, traits.units - stripe.units.begin} : stripe.units;
+  return {units.begin * traits.unit_rows,
+          std::min(units.end * traits.unit_rows, network.graph.layers[stripe.layer].output.extent.h)};
+}
+
+Stripes make_stripes(const Network& network, Interval layers, int step_units, bool upwards) {
+  Stripes plan{upwards};
+  if (layers.size() == 1) {
+    const int total = network.layers[layers.begin].units;
+    for (int unit = 0; unit < total; unit += step_units) {
+      plan.stripes.push_back({layers.begin, unit / step_units, {unit, std::min(unit + step_units, total)}});
+    }
+    return plan;
+  }
+  plan.stripes = slide(network, layers, Bounds(describe_stages(network, layers, step_units, upwards)));
+  for (int layer = layers.begin; layer < layers.end; ++layer) {
+    const BufferId buffer = network.graph.layers[layer].output.buffer;
+    if (rolls_within(network, buffer, layers) && !plan.rolling.contains(buffer)) {
+      plan.rolling[buffer] = fold(network, plan, buffer);
+    }
+  }
+  return plan;
+}
+
+int64_t takeover_lead(const Network& network, const Placement& placement, const Stripes& stripes,
+                      BufferId donor, BufferId heir) {
+  const int64_t donor_row = network.row_bytes(donor, placement.formats[donor]);
+  const int64_t heir_row = network.row_bytes(heir, placement.formats[heir]);
+  int64_t lead = 0, lowest_read = INT_MAX;
+  for (auto stripe = stripes.stripes.rbegin(); stripe != stripes.stripes.rend(); ++stripe) {
+    for_each_access(network, *stripe, stripes.upwards, [&](BufferId buffer, Interval rows, bool written) {
+      if (buffer == donor) lowest_read = std::min<int64_t>(lowest_read, rows.begin);
+      if (buffer == heir && written) lead = std::max(lead, rows.end * heir_row - lowest_read * donor_row);
+    });
+  }
+  return lead;
+}
+
+}  // namespace carina::npu

@@ -1,0 +1,120 @@
+#include "codegen/npu/schedule/timeline.h"
+
+#include <algorithm>
+
+#include "support/math.h"
+
+namespace carina::npu {
+namespace {
+
+class TimelineMaker {
+ public:
+  TimelineMaker(const Network& network, const Layout& layout, LayerCosts& costs)
+      : network_(network), layout_(layout), costs_(costs) {}
+
+  Timeline run() && {
+    for (cascade_ = 0; cascade_ < layout_.cascades.size(); ++cascade_) {
+      const Cascade& cascade = layout_.cascades[cascade_];
+      if (network_.graph.layers[cascade.layers.begin].host) {
+        timeline_.kernels.push_back({cascade.layers.begin, cascade_});
+        continue;
+      }
+      ++load_;
+      pieces_.clear();
+      const Stripes& stripes = *layout_.stripes[cascade_];
+      for (const Stripe& stripe : stripes.stripes) {
+        const int depth = network_.graph.layers[stripe.layer].output.extent.c;
+        const int slice = cascade.slice_channels > 0 ? cascade.slice_channels : depth;
+        for (int first = 0; first < depth; first += slice) {
+          if (first > 0) ++load_;
+          add_kernel(stripe.layer, stripes.output_rows(network_, stripe),
+                     {first, std::min(first + slice, depth)});
+        }
+      }
+    }
+    return std::move(timeline_);
+  }
+
+ private:
+  // The height of most of the layer's stripes, which the order of its weights should suit.
+  int usual_rows(int layer) const {
+    const Stripes& stripes = *layout_.stripes[cascade_];
+    std::map<int, int> rows_at_height;
+    for (const Stripe& stripe : stripes.stripes) {
+      const int height = stripes.output_rows(network_, stripe).size();
+      if (stripe.layer == layer) rows_at_height[height] += height;
+    }
+    return std::ranges::max_element(rows_at_height, {}, [](const auto& entry) { return entry.second; })
+        ->first;
+  }
+
+  int use_piece(int layer, BufferId operand, Interval channels) {
+    const Cascade& cascade = layout_.cascades[cascade_];
+    const int kernel = static_cast<int>(timeline_.kernels.size());
+    const auto [entry, is_new] =
+        pieces_.try_emplace({layer, operand, channels.begin}, timeline_.pieces.size());
+    if (is_new) {
+      Piece piece{layer, operand, channels};
+      piece.staged = cascade.staged[layer - cascade.layers.begin];
+      piece.load = load_;
+      piece.kernels.begin = kernel;
+      if (operand == kNoBuffer) {
+        const Residence residence{layout_.placement, cascade.layers, piece.staged};
+        piece.order = costs_.of(layer, usual_rows(layer), channels.size(), residence).config.order;
+        piece.bytes = network_.layers[layer].filter_bytes * channels.size() /
+                      network_.graph.layers[layer].output.extent.c;
+      } else {
+        piece.bytes = network_.graph.buffers[operand].bytes();
+      }
+      piece.bytes = round_up(piece.bytes, 16);
+      timeline_.pieces.push_back(piece);
+    }
+    timeline_.pieces[entry->second].kernels.end = kernel + 1;
+    return entry->second;
+  }
+
+  void add_kernel(int index, Interval rows, Interval channels) {
+    const Layer& layer = network_.graph.layers[index];
+    Kernel kernel{index, cascade_, rows, channels};
+    for (size_t input = 0; network_.layers[index].operand_bytes > 0 && input < layer.inputs.size(); ++input) {
+      const BufferId buffer = layer.inputs[input].buffer;
+      const bool constant = buffer != kNoBuffer && network_.graph.buffers[buffer].constant;
+      kernel.operands.push_back(constant ? use_piece(index, buffer, {}) : kNoPiece);
+    }
+    if (layer.operation.filters) kernel.filters = use_piece(index, kNoBuffer, channels);
+    choose_kernel_blocks(layout_, costs_, timeline_, kernel);
+    timeline_.kernels.push_back(std::move(kernel));
+  }
+
+  const Network& network_;
+  const Layout& layout_;
+  LayerCosts& costs_;
+  Timeline timeline_;
+  int cascade_ = 0, load_ = 0;
+  std::map<std::tuple<int, BufferId, int>, int> pieces_;  // of this cascade
+};
+
+}  // namespace
+
+Timeline make_timeline(const Network& network, const Layout& layout, LayerCosts& costs) {
+  return TimelineMaker(network, layout, costs).run();
+}
+
+void choose_kernel_blocks(const Layout& layout, LayerCosts& costs, const Timeline& timeline, Kernel& kernel) {
+  std::optional<WeightOrder> order;
+  bool staged = std::ranges::any_of(
+      kernel.operands, [&](int piece) { return piece != kNoPiece && timeline.pieces[piece].staged; });
+  if (kernel.filters != kNoPiece) {
+    order = timeline.pieces[kernel.filters].order;
+    staged = timeline.pieces[kernel.filters].staged;
+  }
+  const Residence residence{layout.placement, layout.cascades[kernel.cascade].layers, staged};
+  kernel.blocks = costs.of(kernel.layer, kernel.rows.size(), kernel.channels.size(), residence);
+  if (order && kernel.blocks.config.order != *order) {
+    kernel.blocks = costs.of(kernel.layer, kernel.rows.size(), kernel.channels.size(), residence, order);
+  }
+  // Later slices of a layer do not depend on the command before them.
+  kernel.cycles = kernel.blocks.cost.cycles + (kernel.channels.begin == 0 ? kernel.blocks.cost.latency : 0);
+}
+
+}  // namespace carina::npu

@@ -1,0 +1,1 @@
+carina_test(schedule carina_npu)
