@@ -20,8 +20,12 @@ class Op {
   Values inputs() const;
   // An operand whose value must be known at compile time. It is folded now if need be.
   ir::Tensor constant(size_t index) const;
+  std::optional<ir::Tensor> try_constant(Value value) const;
   // The type and quantisation that a result must have.
   ir::Tensor output(size_t index = 0) const;
+
+  // Gives an operand that is a variable tensor its next value.
+  void update(size_t index, Value value) const;
 
   // Another composite operator, whose results are described by `results`; it is expanded in its turn.
   Values call(std::string_view domain, std::string_view op, const Values& inputs,
@@ -32,9 +36,7 @@ class Op {
   const ir::Node& node;
   const ir::Attributes& attributes;
   Builder& builder;
-
- private:
-  Expander& expander_;
+  Expander& expander;
 };
 
 // What an expansion returns: a Value for each of the operator's results. Each is reshaped to the result's

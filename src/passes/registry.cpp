@@ -1,0 +1,51 @@
+#include "passes/registry.h"
+
+#include <mutex>
+
+namespace carina::passes {
+namespace {
+
+struct Registry {
+  Registry() {
+    for (const auto& table : {tflite_expansions}) {
+      for (Expansion& row : table()) add(std::move(row));
+    }
+  }
+  void add(Expansion row) {
+    std::tuple key{row.domain, row.op, row.since_version};
+    rows.insert_or_assign(std::move(key), std::move(row));
+  }
+
+  std::mutex mutex;
+  std::map<std::tuple<std::string, std::string, int>, Expansion> rows;
+};
+
+Registry& registry() {
+  static Registry instance;
+  return instance;
+}
+
+}  // namespace
+
+void register_expansion(Expansion expansion) {
+  const std::lock_guard lock(registry().mutex);
+  registry().add(std::move(expansion));
+}
+
+std::vector<Expansion> all_expansions() {
+  const std::lock_guard lock(registry().mutex);
+  Expansions rows;
+  for (const auto& [key, row] : registry().rows) rows.push_back(row);
+  return rows;
+}
+
+std::optional<Expansion> find_expansion(const ir::Node& node) {
+  const std::lock_guard lock(registry().mutex);
+  const auto& rows = registry().rows;
+  const auto after = rows.upper_bound({node.domain, node.op, std::max(node.version, 1)});
+  if (after == rows.begin()) return std::nullopt;
+  const Expansion& row = std::prev(after)->second;
+  return row.domain == node.domain && row.op == node.op ? std::optional(row) : std::nullopt;
+}
+
+}  // namespace carina::passes

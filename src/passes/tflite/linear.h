@@ -1,0 +1,24 @@
+#pragma once
+
+#include "passes/quantization.h"
+
+namespace carina::passes::tflite {
+
+// The operands and stages of a weighted sum.
+struct Weighted {
+  Value weights, bias;
+  Stages stages;
+};
+
+struct WeightedOptions {
+  int channel_axis = 0;        // of the weights
+  bool float_product = false;  // a single scale of the weights is multiplied by the input's in float
+  std::string activation = "NONE";
+  bool narrow_sums = false;  // a 16-bit input without a bias is summed in 32 bits
+};
+
+// For `x` times `weights` plus `bias`, giving `result`. With a float input, quantised weights become floats.
+Weighted weighted(Value x, Value weights, Value bias, const ir::Tensor& result,
+                  const WeightedOptions& options);
+
+}  // namespace carina::passes::tflite

@@ -1,0 +1,139 @@
+#include <gemmlowp/fixedpoint/fixedpoint.h>
+
+#include <cmath>
+
+#include "passes/indexing.h"
+#include "passes/quantization.h"
+#include "passes/tflite/fixed_point.h"
+#include "passes/tflite/tables.h"
+
+namespace carina::passes::tflite {
+namespace {
+
+using enum ir::Primitive;
+using enum DType;
+
+// An 8-bit row as distances from its maximum, in -255..0 and stored plus 127.
+class Distances {
+ public:
+  Distances(Value x, Affine in, double beta)
+      : stored_(binary(kSub, x, reduce("max", x, {-1}), {.out = {.zero_point = INT8_MAX}, .dtype = kInt8})) {
+    const double to_q5 = std::min<double>(std::ldexp(beta * in.scale, 26), INT32_MAX);
+    if (!(to_q5 > 1)) unsupported("beta times the input's scale is too small");
+    scale = scale_of(to_q5);
+    least = -static_cast<int32_t>(int64_t{31} << 26 >> (31 - scale.shift));
+  }
+
+  Value map(const std::function<int64_t(int32_t)>& function) const {
+    return tabulate(stored_, kInt32, [&](int32_t stored) { return function(stored - INT8_MAX); });
+  }
+  int32_t q5(int32_t distance) const {
+    return static_cast<int32_t>(ir::apply(scale, ir::Rounding::kDouble, std::max(distance, least)));
+  }
+  // As a Q0.
+  int32_t exponential(int32_t distance) const {
+    if (distance < least) return 0;
+    return gemmlowp::exp_on_negative_values(gemmlowp::FixedPoint<int32_t, 5>::FromRaw(q5(distance))).raw();
+  }
+  Value exponentials() const {
+    return map([&](int32_t distance) { return exponential(distance); });
+  }
+
+  ir::Scale scale;    // to a Q5
+  int32_t least = 0;  // anything further away counts as 0
+
+ private:
+  Value stored_;
+};
+
+Value sum_as_q12(Value exponentials) { return reduce("sum", shift_right(exponentials, 12), {-1}); }
+
+Value softmax8(Value x, Affine in, double beta, DType dtype) {
+  const int bits = 8 * ir::size_of(dtype);
+  const Distances distances(x, in, beta);
+  const Value powers = distances.exponentials(), sum = sum_as_q12(powers), room = headroom(sum);
+  const Value inverse = reciprocal(shift_left(sum, room));
+
+  // The reference doubles the reciprocal, saturating. That lowers a product by at most 1, and so matters only
+  // for a power that lies exactly on a rounding boundary.
+  bool saturation_matters = false;
+  for (int32_t distance = -255; distance <= 0; ++distance) {
+    const int32_t power = distances.exponential(distance);
+    saturation_matters |= power > 1 << 30 && power % (1 << (30 - bits)) == 0;
+  }
+  const Value shares =
+      saturation_matters ? multiply(powers, saturating_double(inverse)) : multiply(powers, inverse, 30);
+  return shift_right(shares, (42 - bits) - room, {.zero_point = static_cast<int32_t>(ir::min_value(dtype))},
+                     dtype);
+}
+
+// With two classes each result is a function of one difference, so three operations replace twenty-seven.
+// The table comes from the general form, on constants.
+Value two_class_softmax(const Op& op, Value x, Affine in, double beta, DType dtype) {
+  Builder& builder = op.builder;
+  Ints pairs;
+  for (int64_t difference = -256; difference <= 256; ++difference) {
+    const int64_t distance = std::min<int64_t>(std::abs(difference), 255);
+    pairs.insert(pairs.end(),
+                 {INT8_MIN + (difference > 0 ? distance : 0), INT8_MIN + (difference < 0 ? distance : 0)});
+  }
+  const Ints knots = slice_axis(softmax8(builder.constant(kInt8, {513, 2}, pairs), in, beta, dtype), 1, 0, 1)
+                         .tensor()
+                         .ints();
+  const Value weights = builder.constant(kInt8, {2, 2}, {1, -1, -1, 1});
+  const Value on_knots = dense(x, weights, {}, {.out = {.scales = {{128, 0}}}, .dtype = kInt16});
+  return unary(kRescale, table(on_knots, kInt16, knots), {.dtype = dtype});
+}
+
+Value softmax16(Value x, Affine in, double beta) {
+  constexpr Affine kFraction{2.0f / 65535, 0};
+  const ir::Scale to_table = scale_of(in.scale * beta / (10.0 / 65535));
+  const Value distances =
+      binary(kSub, x, reduce("max", x, {-1}), {.out = {.scales = {to_table}}, .dtype = kInt32});
+  const auto to_index = [](Value value, int32_t offset) {
+    return binary(kAdd, value, value.builder->scalar(kInt32, offset), {.dtype = kInt16});
+  };
+  const Value powers = tabulate_real(to_index(distances, INT16_MAX), {10.0f / 65535, INT16_MAX}, kInt16,
+                                     kFraction, [](float v) { return std::exp(v); });
+  const Value sum = reduce("sum", powers, {-1}, {.dtype = kInt32}), room = headroom(sum);
+  const Value inverse =
+      tabulate_real(to_index(shift_right(shift_left(sum, room), 14), -(3 << 15)), {1.0f / 65535, INT16_MIN},
+                    kInt16, kFraction, [](float v) { return 1.0f / (1.0f + v); });
+  return shift_right(binary(kMul, powers, inverse, {.dtype = kInt32}), 30 - room, {}, kInt16);
+}
+
+Results softmax_operator(const Op& op) {
+  const Value x = op.input(0);
+  const double beta = op.attributes.real("beta", 1);
+  if (ir::is_float(x.dtype())) return softmax(beta == 1 ? x : x * beta, -1);
+  const Affine in = affine_of(x);
+  const DType dtype = op.output().dtype();
+  if (x.dtype() == kInt16) return softmax16(x, in, beta);
+  if (ir::size_of(x.dtype()) != 1 || !is_quantized(op.output())) unsupported("these types are not supported");
+  return x.dim(-1) == 2 ? two_class_softmax(op, x, in, beta, dtype) : softmax8(x, in, beta, dtype);
+}
+
+Results log_softmax_operator(const Op& op) {
+  const Value x = op.input(0);
+  if (ir::is_float(x.dtype())) return log_softmax(x, -1);
+  const Distances distances(x, affine_of(x), 1);
+  const Value log_sum = logarithm(sum_as_q12(distances.exponentials()));
+  const Value scaled = distances.map([&](int32_t distance) { return distances.q5(distance); });
+  // The result is a Q4. What the reference cuts off saturates here too, but for what lies beyond `least`.
+  const Value cut_off =
+      distances.map([&](int32_t distance) { return distance < distances.least ? -(1 << 30) : 0; });
+  const Value difference = minimum(maximum(scaled, -(1 << 30) - (1 << 22)), cut_off) - log_sum;
+  return shift_right(difference - 1, 22, {.zero_point = static_cast<int32_t>(ir::max_value(x.dtype()))},
+                     x.dtype());
+}
+
+}  // namespace
+
+Rows softmax_rows() {
+  return {
+      {"LOG_SOFTMAX", log_softmax_operator, "float; quantised int8, uint8"},
+      {"SOFTMAX", softmax_operator, kQuantized},
+  };
+}
+
+}  // namespace carina::passes::tflite
