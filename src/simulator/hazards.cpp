@@ -25,8 +25,9 @@ Box with_spare_lanes(const FeatureMap& map, Box box) {
 
 // Each output element is computed from the input elements at its own position alone.
 bool is_pointwise(const KernelOp& op) {
-  return !op.reduces_depth() && op.kind != Kind::kResize && op.window.is_one_to_one() &&
-         op.transpose == isa::Transpose::kHwc && op.reverse == isa::Reverse::kNone;
+  return (!op.reduces_depth() || op.ifm.extent.c == 1) && op.kind != Kind::kResize &&
+         op.window.is_one_to_one() && op.transpose == isa::Transpose::kHwc &&
+         op.reverse == isa::Reverse::kNone;
 }
 
 class HazardChecker {

@@ -37,6 +37,7 @@ class Simulator {
   // regions[i] is base pointer i, but regions[0] is ignored. They may overlap, as an "ethos-u" operator's
   // inputs do: pass the scratch buffers as not initialised and the input tensors, which lie within them, as
   // initialised. Entries past the eighth only say what is initialised.
+  // Vela leaves data in the scratch buffers for a model's later operators, so for those they are initialised.
   // The checks run the first time that a layout of the regions is seen.
   void run(std::span<const Region> regions) const;
 
