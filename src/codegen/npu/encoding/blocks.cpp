@@ -206,7 +206,7 @@ int BlockRules::visit_areas(BlockConfig config, int buffers,
 }
 
 void BlockRules::for_each(const std::optional<WeightOrder>& order,
-                          const std::function<void(const BlockConfig&)>& visit) const {
+                          const std::function<void(const BlockConfig&)>& visit, bool sparse) const {
   const bool fixed = order && operation_.filters;
   for (int buffers = 2; buffers > 0; --buffers) {
     int visited = 0;
@@ -216,9 +216,10 @@ void BlockRules::for_each(const std::optional<WeightOrder>& order,
         if (fixed && (order->micro_block_depth != micro_block.c || order->kernel_first != kernel_first))
           continue;
         for (const int depth : fixed ? std::vector{order->block_depth} : depths(micro_block.c)) {
-          const BlockConfig config{{1, 1, depth},
-                                   {micro_block.h, micro_block.w, micro_block.c},
-                                   fixed ? *order : WeightOrder{depth, micro_block.c, kernel_first}};
+          const BlockConfig config{
+              {1, 1, depth},
+              {micro_block.h, micro_block.w, micro_block.c},
+              fixed ? *order : WeightOrder{depth, micro_block.c, kernel_first, false, sparse}};
           visited += visit_areas(config, buffers, visit);
         }
       }

@@ -36,9 +36,9 @@ class BlockRules {
 
   // Calls `visit` for the legal configurations worth weighing, at least once: those that cut the output
   // evenly, and for each depth and height the widest two. They have the weight order `order` if it is given,
-  // and otherwise the standard decoder and dense weights.
-  void for_each(const std::optional<WeightOrder>& order,
-                const std::function<void(const BlockConfig&)>& visit) const;
+  // and otherwise the standard decoder, for `sparse` or dense weights.
+  void for_each(const std::optional<WeightOrder>& order, const std::function<void(const BlockConfig&)>& visit,
+                bool sparse = false) const;
 
  private:
   bool allows(const isa::MicroBlock& micro_block, bool kernel_first) const;

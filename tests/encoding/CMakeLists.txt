@@ -1,0 +1,1 @@
+carina_test(encoding carina_npu carina_simulator)
