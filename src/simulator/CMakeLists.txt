@@ -1,4 +1,5 @@
-carina_library(simulator PUBLIC carina_isa)
+find_package(nlohmann_json REQUIRED)
+carina_library(simulator PUBLIC carina_isa PRIVATE nlohmann_json::nlohmann_json)
 
 # The inner loops again for one more instruction set, among which dispatch.cpp chooses at run time.
 function(carina_simulator_kernels name)

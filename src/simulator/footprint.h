@@ -16,6 +16,11 @@ struct Interval {
 // The half-open ranges of some elements.
 struct Box {
   int y0 = 0, y1 = 0, x0 = 0, x1 = 0, c0 = 0, c1 = 0;
+
+  int height() const { return y1 - y0; }
+  int width() const { return x1 - x0; }
+  int depth() const { return c1 - c0; }
+  bool empty() const { return y1 <= y0 || x1 <= x0 || c1 <= c0; }
 };
 
 inline Box whole(Extent extent) { return {0, extent.h, 0, extent.w, 0, extent.c}; }

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "isa/target.h"
+#include "isa/performance.h"
 #include "simulator/program.h"
 
 // How long a command stream takes. No tensor data is needed.
@@ -40,7 +40,7 @@ struct Counters {
   Counters& operator+=(const Counters& other);
 };
 
-struct Interval {
+struct Period {
   int64_t start = 0, end = 0;  // cycles from the start of the stream
 };
 
@@ -49,11 +49,11 @@ inline constexpr int kEngines = 6;
 
 struct CommandTiming {
   int word = 0;   // Command::word
-  Interval time;  // neighbours overlap
+  Period time;  // neighbours overlap
   // Its `cycles` are those by which it moved the end of the stream's work, so a hidden DMA has none, and all
   // commands' counters add up to the stream's.
   Counters counters;
-  std::array<Interval, kEngines> engines;  // empty for those that it does not use
+  std::array<Period, kEngines> engines;  // empty for those that it does not use
 };
 
 struct Timing {
@@ -64,9 +64,10 @@ struct Timing {
   Counters sum(int first_word, int end_word) const;
 };
 
-// Regions 3 to 7 lie with the arena. The time it takes is linear in the number of blocks; a stream with more
-// than about 2^25 of them is refused.
+// Regions 3 to 7 lie with the arena. The time it takes is linear in the number of AXI transactions; a stream
+// with billions of them is refused at once.
 Timing time_program(const Program& program, const isa::Target& target);
+Timing time_program(const Program& program, const isa::Target& target, const isa::Calibration& calibration);
 
 // One command stream of an inference. They are shown one after the other.
 struct TracedStream {
