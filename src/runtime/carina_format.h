@@ -121,7 +121,7 @@ typedef enum carina_step_kind {
 typedef struct carina_step {
   uint32_t kind;    // carina_step_kind
   uint32_t label;   // string: the model's operators that it computes
-  uint32_t source;  // the index of the plan's step that it belongs to, as in the metadata
+  uint32_t source;  // the index of the plan's step that it belongs to, as in the metadata, or CARINA_NONE
   uint32_t a, b, c;
 } carina_step;
 

@@ -81,6 +81,10 @@ KernelCall make_call(const ir::Graph& graph, std::span<const int> nodes) {
     }
     for (const ir::TensorId output : node.outputs) seen.insert(output);
   }
+  if (ir::primitive_of(graph.nodes[nodes[0]]) == Primitive::kCumSum) {
+    const ir::Tensor& operand = graph[graph.nodes[nodes[0]].inputs[0]];
+    call.scratch_bytes = operand.element_count() * (ir::size_of(operand.dtype()) < 4 ? 4 : 8);
+  }
   return call;
 }
 

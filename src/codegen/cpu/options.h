@@ -14,6 +14,8 @@ inline constexpr int64_t kTuneHeavy = 100'000'000;  // for code that runs once, 
 struct Options {
   carina_host host = carina_native_host();
   int64_t tune_above = kTuneAll;  // operations in one kernel
+  // Another processor's schedules, as code for `host`: the way to check them without that processor.
+  carina_host schedules_of = CARINA_HOST_NONE;
 };
 
 }  // namespace carina::cpu

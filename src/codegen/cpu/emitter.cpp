@@ -1,0 +1,135 @@
+#include "codegen/cpu/emitter.h"
+
+#include <dlfcn.h>
+
+#include <algorithm>
+
+#include "codegen/cpu/cache.h"
+#include "codegen/cpu/temporary_folder.h"
+#include "ir/primitives.h"
+#include "package/package.h"
+#include "support/error.h"
+#include "support/parallel.h"
+
+namespace carina::cpu {
+namespace {
+
+using package::to_word;
+
+std::string symbol_of(const std::string& key) { return "carina_kernel_" + key; }
+
+// The model's operators that a call computes.
+std::string label_of(const ir::Graph& graph, const KernelCall& call) {
+  std::string label, last;
+  for (const int index : call.nodes) {
+    const ir::Node& node = graph.nodes[index];
+    const std::string name = node.origin.type.empty() ? node.op : node.origin.str();
+    if (name != last) label += (label.empty() ? "" : " + ") + name;
+    last = name;
+  }
+  return label;
+}
+
+}  // namespace
+
+void Emitter::emit(const ir::Graph& graph, const KernelCall& call, std::span<const int64_t> offsets,
+                   int64_t scratch_offset, std::vector<carina_step>& steps) {
+  const auto is_empty = [&](ir::TensorId id) { return graph[id].element_count() == 0; };
+  if (std::ranges::all_of(call.outputs, is_empty)) return;
+  const Machine& machine =
+      machine_of(options_.schedules_of != CARINA_HOST_NONE ? options_.schedules_of : options_.host);
+  const Site site{graph, call, offsets, scratch_offset, machine, options_.tune_above, package_};
+  const std::string label = label_of(graph, call);
+  with_context(label, [&] {
+    if (!ir::primitive_of(site.head())) refuse("Carina has no CPU kernel for this operator");
+    if (call.nodes.size() > 1 || ir::primitive_of(site.head()) != ir::Primitive::kReshape) {
+      return emit_launches(site, package_.add_string(label), steps);
+    }
+    emit_copy(site.operand(0), offsets[site.head().inputs[0]], offsets[call.outputs[0]], label, steps);
+  });
+}
+
+void Emitter::emit_copy(const ir::Tensor& tensor, int64_t from, int64_t to, std::string_view label,
+                        std::vector<carina_step>& steps) {
+  if (tensor.element_count() == 0 || (!tensor.is_constant() && from == to)) return;
+  steps.push_back({.kind = tensor.is_constant() ? CARINA_STEP_LOAD : CARINA_STEP_COPY,
+                   .label = package_.add_string(label),
+                   .a = to_word(to),
+                   .b = tensor.is_constant() ? package_.add_weights(*tensor.data) : to_word(from),
+                   .c = to_word(tensor.byte_size())});
+}
+
+void Emitter::emit_constant_outputs(const ir::Graph& graph, std::span<const int64_t> offsets,
+                                    std::vector<carina_step>& steps) {
+  for (const ir::TensorId id : graph.outputs)
+    emit_copy(graph[id], offsets[id], offsets[id], "constant output", steps);
+}
+
+void Emitter::emit_launches(const Site& site, uint32_t label, std::vector<carina_step>& steps) {
+  for (const Launch& launch : make_launches(site)) {
+    const std::string key =
+        cache_key(fmt::format("{}\n{}", package::host_name(options_.host), launch.description));
+    const uint32_t kernel = package_.add_kernel(symbol_of(key));
+    if (kernel == kernels_.size())
+      kernels_.push_back({key, label_of(site.graph, site.call), launch.pipeline});
+    steps.push_back({CARINA_STEP_KERNEL, label, 0, kernel, package_.add_arguments(launch.arguments),
+                     to_word(launch.tasks)});
+  }
+}
+
+std::vector<toolchain::Object> Emitter::compile_objects() const {
+  std::vector<toolchain::Object> objects(kernels_.size());
+  parallel_for(kernels_.size(), [&](size_t i) {
+    const Entry& kernel = kernels_[i];
+    const Machine& machine = machine_of(options_.host);
+    objects[i].name = symbol_of(kernel.key);
+    objects[i].content = cached(kernel.key, [&] {
+      const Bytes code = with_context(
+          kernel.origin, [&] { return generate_code(*kernel.pipeline, objects[i].name, machine); });
+      return machine.cortex_m == nullptr ? code : load_toolchain().retarget(code, machine.cortex_m);
+    });
+  });
+  return objects;
+}
+
+void Emitter::link() {
+  if (kernels_.empty()) return;
+  if (machine_of(options_.host).cortex_m != nullptr) {
+    refuse(
+        "a {} cannot load kernels from a package; write a library for the firmware instead, with -o MODEL.a",
+        package::host_name(options_.host));
+  }
+  std::string keys;
+  for (const Entry& kernel : kernels_) keys += kernel.key;
+  package_.set_section(CARINA_SECTION_CODE, cached(cache_key(keys), [&] {
+                         const TemporaryFolder folder;
+                         return load_toolchain().link_shared(compile_objects(), folder.path(""));
+                       }));
+}
+
+package::Profile make_profile(const ir::Graph& graph, std::span<const int64_t> offsets) {
+  const auto port = [&](ir::TensorId id) {
+    return package::Port{graph[id], graph[id].element_count() == 0 ? 0 : offsets[id]};
+  };
+  package::Profile profile;
+  for (const ir::TensorId id : graph.inputs) profile.inputs.push_back(port(id));
+  for (const ir::TensorId id : graph.outputs) profile.outputs.push_back(port(id));
+  for (const ir::State& state : graph.states) {
+    Bytes initial = state.initial;
+    initial.resize(graph[state.read].byte_size());
+    profile.states.push_back(port(state.read));
+    profile.states.back().tensor.data = std::make_shared<const Bytes>(std::move(initial));
+  }
+  return profile;
+}
+
+const toolchain::Toolchain& load_toolchain() {
+  static const toolchain::Toolchain* const kToolchain = [] {
+    void* module = dlopen("libcarina_llvm.so", RTLD_LAZY | RTLD_LOCAL);
+    if (module == nullptr) refuse("this installation of Carina is incomplete: {}", dlerror());
+    return reinterpret_cast<decltype(&toolchain::carina_toolchain)>(dlsym(module, "carina_toolchain"))();
+  }();
+  return *kToolchain;
+}
+
+}  // namespace carina::cpu

@@ -1,0 +1,1 @@
+carina_test(cpu carina_cpu)
