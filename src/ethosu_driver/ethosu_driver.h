@@ -86,6 +86,11 @@ void ethosu_inference_end(struct ethosu_driver* drv, void* user_arg);
 
 /* Makes the driver one NPU, such as "ethos-u55-128": payloads for another then fail, as on a board. */
 int ethosu_sim_set_accelerator(struct ethosu_driver* drv, const char* name);
+/* The memories that jobs are timed with, as for carina run. Each may be NULL for the default. */
+int ethosu_sim_set_system(struct ethosu_driver* drv, const char* config_file, const char* system_config,
+                          const char* memory_mode);
+/* The NPU cycles of the last job that succeeded, or 0. */
+uint64_t ethosu_sim_cycles(struct ethosu_driver* drv);
 /* Why the driver's last call failed, or "". */
 const char* ethosu_sim_last_error(const struct ethosu_driver* drv);
 

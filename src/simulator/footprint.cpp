@@ -8,7 +8,7 @@ namespace carina::sim {
 namespace {
 
 // `span`, repeated `count` times at a distance of `stride`.
-Interval repeated(Interval span, int64_t count, int64_t stride) {
+Addresses repeated(Addresses span, int64_t count, int64_t stride) {
   const int64_t reach = checked_mul(count - 1, stride);
   return {checked_add(span.begin, std::min<int64_t>(reach, 0)),
           checked_add(span.end, std::max<int64_t>(reach, 0))};
@@ -35,8 +35,8 @@ Tiles::Tiles(const FeatureMap& map) {
   }
 }
 
-Interval span_of(const FeatureMap& map, const Tile& tile) {
-  Interval pixel{tile.base, tile.base + (map.bricks ? 16 : map.extent.c) * map.element_bytes};
+Addresses span_of(const FeatureMap& map, const Tile& tile) {
+  Addresses pixel{tile.base, tile.base + (map.bricks ? 16 : map.extent.c) * map.element_bytes};
   if (map.bricks) pixel = repeated(pixel, ceil_div(map.extent.c, 16), map.stride_c);
   return repeated(repeated(pixel, tile.w, map.stride_x), tile.h, map.stride_y);
 }
@@ -47,8 +47,8 @@ Rows rows_of(const DmaOp& dma, const DmaSide& side) {
 
 Rows index_rows_of(const DmaOp& dma) { return {dma.indices, sizeof(int32_t), dma.rows, dma.planes}; }
 
-Interval span_of(const Rows& rows) {
-  const Interval row{rows.side.offset, rows.side.offset + rows.bytes};
+Addresses span_of(const Rows& rows) {
+  const Addresses row{rows.side.offset, rows.side.offset + rows.bytes};
   return repeated(repeated(row, rows.rows, rows.side.row_stride), rows.planes, rows.side.plane_stride);
 }
 
@@ -82,16 +82,16 @@ void Footprint::add(int64_t origin, const Rows& rows) {
 }
 
 std::optional<int64_t> Footprint::finish() {
-  if (!std::ranges::is_sorted(intervals_, {}, &Interval::begin))
-    std::ranges::sort(intervals_, {}, &Interval::begin);
+  if (!std::ranges::is_sorted(intervals_, {}, &Addresses::begin))
+    std::ranges::sort(intervals_, {}, &Addresses::begin);
   std::optional<int64_t> twice;
   size_t kept = 0;
-  for (const Interval interval : intervals_) {
+  for (const Addresses interval : intervals_) {
     if (kept == 0 || interval.begin > intervals_[kept - 1].end) {
       intervals_[kept++] = interval;
       continue;
     }
-    Interval& last = intervals_[kept - 1];
+    Addresses& last = intervals_[kept - 1];
     if (!twice && interval.begin < last.end) twice = interval.begin;
     last.end = std::max(last.end, interval.end);
   }
@@ -102,8 +102,8 @@ std::optional<int64_t> Footprint::finish() {
 std::optional<int64_t> Footprint::first_shared(const Footprint& other) const {
   if (intervals_.size() > other.intervals_.size()) return other.first_shared(*this);
   auto theirs = other.intervals_.begin();
-  for (const Interval mine : intervals_) {
-    theirs = std::ranges::upper_bound(theirs, other.intervals_.end(), mine.begin, {}, &Interval::end);
+  for (const Addresses mine : intervals_) {
+    theirs = std::ranges::upper_bound(theirs, other.intervals_.end(), mine.begin, {}, &Addresses::end);
     if (theirs == other.intervals_.end()) break;
     if (theirs->begin < mine.end) return std::max(theirs->begin, mine.begin);
   }

@@ -7,10 +7,10 @@
 // Which bytes feature maps and transfers cover.
 namespace carina::sim {
 
-struct Interval {
+struct Addresses {
   int64_t begin = 0, end = 0;
 
-  bool operator==(const Interval&) const = default;
+  bool operator==(const Addresses&) const = default;
 };
 
 // The half-open ranges of some elements.
@@ -44,7 +44,7 @@ class Tiles {
 };
 
 // From the first to the last byte of a tile, with whole bricks.
-Interval span_of(const FeatureMap& map, const Tile& tile);
+Addresses span_of(const FeatureMap& map, const Tile& tile);
 
 // One side of a transfer.
 struct Rows {
@@ -59,7 +59,7 @@ struct Rows {
 // An indexed side has every row that an index may name.
 Rows rows_of(const DmaOp& dma, const DmaSide& side);
 Rows index_rows_of(const DmaOp& dma);
-Interval span_of(const Rows& rows);
+Addresses span_of(const Rows& rows);
 
 // A set of bytes. Add intervals in any order, then call `finish`.
 class Footprint {
@@ -79,11 +79,11 @@ class Footprint {
   // Returns an address that was added twice, if there is one.
   std::optional<int64_t> finish();
 
-  std::span<const Interval> intervals() const { return intervals_; }
+  std::span<const Addresses> intervals() const { return intervals_; }
   std::optional<int64_t> first_shared(const Footprint& other) const;
 
  private:
-  std::vector<Interval> intervals_;
+  std::vector<Addresses> intervals_;
 };
 
 }  // namespace carina::sim

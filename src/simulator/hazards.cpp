@@ -61,9 +61,9 @@ class HazardChecker {
       return;
     }
     check_own_overlap(op, own.writes);
-    for (const Interval bytes : own.writes.intervals()) written_.assign(bytes, false);
+    for (const Addresses bytes : own.writes.intervals()) written_.assign(bytes, false);
     const Footprint results = footprint(op.ofm);
-    for (const Interval bytes : results.intervals()) written_.assign(bytes, true);
+    for (const Addresses bytes : results.intervals()) written_.assign(bytes, true);
     start(kernels_, std::move(own), kKernelsInFlight);
     chain_.clear();
     chain_reads_ = {};
@@ -236,7 +236,7 @@ class HazardChecker {
   }
 
   void expect_written(std::string_view what, const Footprint& reads) const {
-    for (const Interval bytes : reads.intervals()) {
+    for (const Addresses bytes : reads.intervals()) {
       if (const auto at = written_.find(bytes, false))
         refuse("{}, in {}, was never written", place(*at), what);
     }
@@ -253,12 +253,12 @@ class HazardChecker {
   // A transfer may carry gaps along, such as the spare lanes of bricks. They stay gaps.
   void copy_written(const DmaOp& dma, const InFlight& own) {
     if (std::ranges::none_of(own.reads.intervals(),
-                             [&](Interval bytes) { return written_.find(bytes, true).has_value(); })) {
+                             [&](Addresses bytes) { return written_.find(bytes, true).has_value(); })) {
       expect_written("the source", own.reads);
     }
     if (dma.is_indexed()) {
       expect_written("the source", own.reads);
-      for (const Interval bytes : own.writes.intervals()) written_.assign(bytes, true);
+      for (const Addresses bytes : own.writes.intervals()) written_.assign(bytes, true);
       return;
     }
     const Rows from = rows_of(dma, dma.from), to = rows_of(dma, dma.to);

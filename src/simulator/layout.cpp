@@ -45,7 +45,7 @@ class BoundsChecker {
     if (range.bytes > 0) check(what, range.region, {range.offset, range.offset + range.bytes}, false);
   }
 
-  void check(std::string_view what, int region, Interval span, bool writes) const {
+  void check(std::string_view what, int region, Addresses span, bool writes) const {
     if (writes && region == 0) refuse("{} is in region 0, which holds the constants", what);
     const int64_t size = layout_.areas[region].size;
     if (region == kInternalRegion && (span.begin < isa::table_address(npu_) || span.end > size)) {

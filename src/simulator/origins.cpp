@@ -32,7 +32,7 @@ void Origins::apply(const DmaOp& dma) {
   if (origin) copies_[begin] = {begin + dma.row_bytes, *origin - begin};
 }
 
-void Origins::forget(int region, Interval bytes) {
+void Origins::forget(int region, Addresses bytes) {
   const int64_t begin = layout_.start_of(region) + bytes.begin, end = layout_.start_of(region) + bytes.end;
   split_at(begin);
   split_at(end);

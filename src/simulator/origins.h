@@ -26,7 +26,7 @@ class Origins {
     int64_t to_origin;  // from an address within it to the offset in the constants
   };
 
-  void forget(int region, Interval bytes);
+  void forget(int region, Addresses bytes);
   void split_at(int64_t address);
 
   const Layout& layout_;

@@ -1,0 +1,1 @@
+carina_test(simulator carina_simulator ethosu_driver)
