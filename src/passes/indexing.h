@@ -14,8 +14,9 @@ inline ir::Ints range(int64_t begin, int64_t end) {
   return values;
 }
 
-inline ir::Ints sublist(const ir::Ints& values, size_t begin, size_t end) {
-  return {values.begin() + begin, values.begin() + end};
+inline ir::Ints sublist(const ir::Ints& values, size_t begin, size_t end = SIZE_MAX) {
+  end = std::min(end, values.size());
+  return {values.begin() + std::min(begin, end), values.begin() + end};
 }
 
 inline ir::Ints join(std::initializer_list<ir::Ints> lists) {

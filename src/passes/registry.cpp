@@ -2,12 +2,14 @@
 
 #include <mutex>
 
+#include "passes/onnx/expansions.h"
+
 namespace carina::passes {
 namespace {
 
 struct Registry {
   Registry() {
-    for (const auto& table : {tflite_expansions}) {
+    for (const auto& table : {tflite_expansions, onnx_expansions}) {
       for (Expansion& row : table()) add(std::move(row));
     }
   }

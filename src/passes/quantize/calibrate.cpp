@@ -1,0 +1,214 @@
+#include "passes/quantize/calibrate.h"
+
+#include <algorithm>
+
+#include "passes/quantize/rules.h"
+#include "support/error.h"
+#include "support/parallel.h"
+
+namespace carina::passes {
+namespace {
+
+using enum Kind;
+using ir::TensorId;
+
+// A part of a concatenation that would keep fewer values than this has collapsed.
+constexpr double kLeastSteps = 16;
+// A tensor with several readers takes a concatenation's grid if that is at most this much coarser.
+constexpr double kSharingLoss = 2;
+
+// Beyond these, an activation's result no longer changes by half a step of 8 bits, or of 16.
+std::pair<double, double> sensitive_range(const std::string& op, DType dtype) {
+  const double sigmoid_limit = dtype == DType::kInt8 ? 6.25 : 11.1;
+  if (op == "LOGISTIC") return {-sigmoid_limit, sigmoid_limit};
+  if (op == "TANH") return {-sigmoid_limit / 2, sigmoid_limit / 2};
+  return {op == "HARD_SWISH" ? -3 : op == "GELU" ? -5 : -HUGE_VAL, HUGE_VAL};
+}
+
+class Planner {
+ public:
+  Planner(const ir::Graph& graph, DType dtype, std::vector<const Distribution*> seen,
+          const std::function<void(const std::string&)>& note)
+      : graph_(graph), uses_(graph), dtype_(dtype), seen_(std::move(seen)), note_(note), plan_(seen_.size()) {
+    for (const ir::Node& node : graph.nodes) rules_.push_back(rule_of(graph, node));
+  }
+
+  QuantizationPlan run() {
+    parallel_for(plan_.size(), [&](size_t id) { choose_grid(static_cast<TensorId>(id)); });
+    keep_front_end();
+    for (int i = std::ssize(graph_.nodes) - 1; i >= 0; --i) share_grid(graph_.nodes[i], rules_[i]);
+    return std::move(plan_);
+  }
+
+ private:
+  // Whether the tensor's elements go, without arithmetic, only to outputs or to operators named in `readers`.
+  bool only_reaches(TensorId id, std::initializer_list<std::string_view> readers, int depth = 16) const {
+    return depth > 0 && std::ranges::all_of(uses_.consumers[id], [&](int reader) {
+             const ir::Node& node = graph_.nodes[reader];
+             if (std::ranges::count(readers, node.op) > 0) return true;
+             return rules_[reader].kind == kMoves && uses_.consumers[id].size() <= 2 &&
+                    only_reaches(node.outputs[0], readers, depth - 1);
+           });
+  }
+
+  std::pair<double, double> range_that_matters(TensorId id) const {
+    double least = -HUGE_VAL, most = HUGE_VAL;
+    for (int reader = 0; (reader = uses_.sole_consumer(id)) >= 0; id = graph_.nodes[reader].outputs[0]) {
+      const ir::Node& node = graph_.nodes[reader];
+      const auto [low, high] =
+          rules_[reader].kind == kClamps ? clamp_bounds(graph_, node) : sensitive_range(node.op, dtype_);
+      std::tie(least, most) = std::pair(std::clamp(low, least, most), std::clamp(high, least, most));
+      if (!rules_[reader].commutes_with_rounding() || rules_[reader].operands > 1) break;
+    }
+    return {least, most};
+  }
+
+  void choose_grid(TensorId id) {
+    const Distribution* seen = seen_[id];
+    if (!seen || !seen->is_finite()) return;
+    const auto [least, most] = plan_[id].range = range_that_matters(id);
+    // The rare extremes of scores are what the model is for, and an input's range is known to be possible.
+    const bool is_whole = uses_.producer[id] < 0 || only_reaches(id, {"SOFTMAX", "LOGISTIC", "ARG_MAX"});
+    plan_[id].grid =
+        is_whole && dtype_ == DType::kInt8
+            ? Grid::covering(dtype_, std::clamp(seen->min, least, most), std::clamp(seen->max, least, most))
+            : seen->best_grid(dtype_, least, most);
+    if (graph_[id].rank() > 0 && std::ssize(seen->channel_means()) == graph_[id].dim(-1)) {
+      plan_[id].channel_means = seen->channel_means();
+    }
+  }
+
+  // A logarithm needs relative precision. Before any activation it ends a front end, such as a mel
+  // spectrogram, whose values span more than integers can.
+  void keep_front_end() {
+    std::vector<bool> is_learned(plan_.size());
+    for (size_t i = 0; i < graph_.nodes.size(); ++i) {
+      const ir::Node& node = graph_.nodes[i];
+      const bool is_activation = rules_[i].kind == kFixed || node.op.find("ELU") != std::string::npos ||
+                                 node.op == "HARD_SWISH" ||
+                                 node.attributes.text("fused_activation_function", "NONE") != "NONE";
+      const bool learned = is_activation || std::ranges::any_of(node.inputs, [&](TensorId id) {
+                             return id >= 0 && is_learned[id];
+                           });
+      for (TensorId id : node.outputs) {
+        if (id != ir::kNoTensor) is_learned[id] = learned;
+      }
+    }
+    for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) {
+      const bool ends_front_end = node->op == "LOG" && !is_learned[node->outputs[0]];
+      if (ends_front_end)
+        note_(
+            fmt::format("{} and all before it stay in float: a logarithm needs more range than integers have",
+                        node->origin.str()));
+      if (!ends_front_end &&
+          std::ranges::none_of(node->outputs, [&](TensorId id) { return id >= 0 && plan_[id].stays_float; }))
+        continue;
+      for (TensorId id : node->inputs) {
+        if (id == ir::kNoTensor) continue;
+        plan_[id].stays_float = true;
+        plan_[id].grid.reset();
+      }
+    }
+  }
+
+  // The part of a concatenation that the whole's grid would ruin, if any.
+  std::optional<TensorId> collapsed_part(const ir::Node& node, const Grid& whole) const {
+    for (TensorId id : node.inputs) {
+      const double extent = seen_[id] ? std::max(seen_[id]->max, 0.0) - std::min(seen_[id]->min, 0.0) : 0;
+      if (extent > 0 && extent < kLeastSteps * whole.scale) return id;
+    }
+    return std::nullopt;
+  }
+
+  // Operands are computed on the grid that a clamp's or a concatenation's result needs.
+  void share_grid(const ir::Node& node, const Rule& rule) {
+    if (!rule.commutes_with_rounding() || !plan_[node.outputs[0]].grid) return;
+    TensorPlan& result = plan_[node.outputs[0]];
+    if (node.op == "CONCATENATION" && collapsed_part(node, *result.grid)) {
+      const bool is_last = only_reaches(node.outputs[0], {});
+      note_(fmt::format(
+          "{} joins values of very different sizes, such as boxes and scores; {}", node.origin.str(),
+          is_last ? "its parts keep their own scales, and it runs in float"
+                  : "the small ones keep fewer than 4 bits. If the outputs suffer, use --activations int16"));
+      if (is_last) return keep_in_float(node.outputs[0]);
+    }
+    if (rule.kind == kClamps || rule.operands > 1) result.is_demanded = true;
+    if (!result.is_demanded) return;
+    for (TensorId id : std::span(node.inputs).first(rule.operands)) {
+      TensorPlan& operand = plan_[id];
+      if (!operand.grid) continue;
+      const bool is_covered = rule.operands > 1 && !operand.is_demanded &&
+                              result.grid->scale <= kSharingLoss * operand.grid->scale;
+      if (uses_.sole_consumer(id) < 0 && !is_covered) continue;
+      operand.grid = result.grid;
+      operand.is_demanded = true;
+    }
+  }
+
+  // The tensor, and all that its elements go to.
+  void keep_in_float(TensorId id) {
+    if (plan_[id].stays_float) return;
+    plan_[id] = {.stays_float = true};
+    for (int reader : uses_.consumers[id]) keep_in_float(graph_.nodes[reader].outputs[0]);
+  }
+
+  const ir::Graph& graph_;
+  const ir::Uses uses_;
+  DType dtype_;
+  std::vector<const Distribution*> seen_;
+  const std::function<void(const std::string&)>& note_;
+  std::vector<Rule> rules_;
+  QuantizationPlan plan_;
+};
+
+}  // namespace
+
+std::map<Calibration::Key, std::vector<TensorId>> Calibration::float_tensors(const ir::Graph& graph) {
+  std::map<Key, std::vector<TensorId>> tensors;
+  const auto add = [&](const Key& key, TensorId id) {
+    if (id == ir::kNoTensor || graph[id].dtype() != DType::kFloat32 || !graph[id].type.is_static()) return;
+    if (graph[id].element_count() > 0) tensors[key].push_back(id);
+  };
+  for (TensorId id : graph.inputs) add({-1, "input"}, id);
+  for (const ir::State& state : graph.states) add({-1, "state"}, state.read);
+  for (const ir::Node& node : graph.nodes) {
+    for (TensorId id : node.outputs) add({node.origin.index, node.op}, id);
+  }
+  return tensors;
+}
+
+Calibration::Calibration(const ir::Graph& graph) {
+  const auto tensors = float_tensors(graph);
+  for (const auto& [key, ids] : tensors) watched_.insert(watched_.end(), ids.begin(), ids.end());
+  distributions_.resize(watched_.size());
+  const Distribution* next = distributions_.data();
+  for (const auto& [key, ids] : tensors) by_key_[key] = {std::exchange(next, next + ids.size()), ids.size()};
+}
+
+void Calibration::observe(std::span<const ir::Tensor> values) {
+  parallel_for(values.size(), [&](size_t i) {
+    distributions_[i].add(values[i].elements<float>(), values[i].rank() > 0 ? values[i].dim(-1) : 1);
+  });
+}
+
+QuantizationPlan Calibration::plan(const ir::Graph& graph, DType dtype,
+                                   const std::function<void(const std::string&)>& note) const {
+  std::vector<const Distribution*> seen(graph.tensors.size());
+  std::map<Key, Distribution> merged;
+  for (const auto& [key, ids] : float_tensors(graph)) {
+    const auto found = by_key_.find(key);
+    if (found == by_key_.end()) continue;
+    // An unrolled operator has other counts at other sizes.
+    const bool is_alike = found->second.size() == ids.size();
+    for (size_t i = 0; i < found->second.size() && !is_alike; ++i) merged[key].merge(found->second[i]);
+    for (size_t i = 0; i < ids.size(); ++i) seen[ids[i]] = is_alike ? &found->second[i] : &merged[key];
+  }
+  // So has the reshaping around it.
+  for (const ir::Node& node : graph.nodes) {
+    if (rule_of(graph, node).commutes_with_rounding() && !seen[node.outputs[0]])
+      seen[node.outputs[0]] = seen[node.inputs[0]];
+  }
+  return Planner(graph, dtype, std::move(seen), note).run();
+}
+
+}  // namespace carina::passes

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cmath>
+
+#include "passes/quantize/grid.h"
+
+// Turns float builtins into integer ones, given where their tensors may be rounded.
+namespace carina::passes {
+
+struct TensorPlan {
+  std::optional<Grid> grid;  // to round it to
+  // Otherwise a tensor that only has another's elements stays on that one's grid.
+  bool is_demanded = false;
+  bool stays_float = false;                                 // and so does the operator that computes it
+  std::pair<double, double> range = {-HUGE_VAL, HUGE_VAL};  // its readers tell no values beyond apart
+  ir::Floats channel_means;                                 // along its last axis; may be empty
+};
+
+using QuantizationPlan = std::vector<TensorPlan>;  // by tensor
+
+// The grids that a QDQ or QOperator model states.
+QuantizationPlan plan_stated_grids(const ir::Graph& graph);
+
+// A float result, and the tensor that now holds it as integers.
+struct QuantizedResult {
+  ir::TensorId real = ir::kNoTensor, integers = ir::kNoTensor;
+  ir::Origin origin;
+};
+
+// Operators whose operands and result have a grid become integer ones, with conversions around the others.
+// Tensor ids stay valid. With `io_type`, float inputs and outputs that have a grid are replaced by integers
+// of that type. Returns the results of the operators that now compute with integers.
+std::vector<QuantizedResult> convert_to_integers(ir::Graph& graph, const QuantizationPlan& plan,
+                                                 std::optional<DType> io_type = {});
+
+}  // namespace carina::passes

@@ -1,0 +1,85 @@
+#include "passes/quantize/distribution.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace carina::passes {
+namespace {
+
+// A bucket is a float's sign, exponent and first five bits.
+constexpr int kDroppedBits = 18;
+constexpr size_t kBuckets = size_t{1} << (32 - kDroppedBits);
+
+// Each end of the range is tried at these many fractions of its extreme, down to a quarter.
+constexpr int kCandidates = 48;
+
+struct Bucket {
+  double value, count;
+};
+
+double squared_error(const std::vector<Bucket>& buckets, double low, double high) {
+  const double step = (high - low) / UINT8_MAX;
+  double total = 0;
+  for (const auto& [value, count] : buckets) {
+    const double cut = value - std::clamp(value, low, high);
+    total += count * (cut != 0 ? cut * cut : std::min(step * step / 12, value * value));
+  }
+  return total;
+}
+
+}  // namespace
+
+void Distribution::add(std::span<const float> values, int64_t channels) {
+  std::vector<uint32_t> counts(kBuckets);
+  channel_sums_.resize(channels);
+  for (size_t row = 0; row < values.size(); row += channels, ++rows_) {
+    for (int64_t c = 0; c < channels; ++c) {
+      const float value = values[row + c];
+      ++counts[std::bit_cast<uint32_t>(value) >> kDroppedBits];
+      channel_sums_[c] += value;
+      min = std::min<double>(min, value);
+      max = std::isnan(value) ? HUGE_VAL : std::max<double>(max, value);
+    }
+  }
+  counts_.resize(kBuckets);
+  for (size_t i = 0; i < kBuckets; ++i) counts_[i] += counts[i];
+}
+
+void Distribution::merge(const Distribution& other) {
+  min = std::min(min, other.min);
+  max = std::max(max, other.max);
+  counts_.resize(kBuckets);
+  for (size_t i = 0; i < other.counts_.size(); ++i) counts_[i] += other.counts_[i];
+  channel_sums_.clear();
+}
+
+ir::Floats Distribution::channel_means() const {
+  ir::Floats means = channel_sums_;
+  for (double& mean : means) mean /= rows_;
+  return means;
+}
+
+Grid Distribution::best_grid(DType dtype, double least, double most) const {
+  const double lowest = std::min(std::clamp(min, least, most), 0.0),
+               highest = std::max(std::clamp(max, least, most), 0.0);
+  // With 16 bits, rounding costs so little that some room for unseen values is the better use of them.
+  if (dtype == DType::kInt16)
+    return Grid::covering(dtype, std::max(2 * lowest, least), std::min(2 * highest, most));
+  std::vector<Bucket> buckets;
+  for (uint32_t i = 0; i < counts_.size(); ++i) {
+    const double middle = std::bit_cast<float>(i << kDroppedBits | 1U << (kDroppedBits - 1));
+    if (counts_[i] > 0) buckets.push_back({std::clamp(middle, lowest, highest), counts_[i]});
+  }
+  double low = lowest, high = highest, best = squared_error(buckets, low, high);
+  const auto consider = [&](double new_low, double new_high) {
+    const double error = squared_error(buckets, new_low, new_high);
+    if (error < best) std::tie(best, low, high) = std::tuple(error, new_low, new_high);
+  };
+  for (int round = 0; round < 2; ++round) {
+    for (int i = 0; i <= kCandidates; ++i) consider(low, highest * (1 - 0.75 * i / kCandidates));
+    for (int i = 0; i <= kCandidates; ++i) consider(lowest * (1 - 0.75 * i / kCandidates), high);
+  }
+  return Grid::covering(dtype, low, high);
+}
+
+}  // namespace carina::passes

@@ -1,0 +1,1 @@
+carina_test(layout carina_passes carina_cpu)
