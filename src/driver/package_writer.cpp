@@ -2,6 +2,8 @@
 
 #include "codegen/cpu/emitter.h"
 #include "isa/payload.h"
+#include "package/c_header.h"
+#include "support/math.h"
 
 namespace carina::driver {
 namespace {
@@ -37,6 +39,23 @@ void add_plans(const PackageContents& contents, package::Builder& builder, cpu::
   builder.set_section(CARINA_SECTION_CONSTANTS, contents.constants);
 }
 
+Bytes test_data(const LibraryOptions& options, const package::Package& package) {
+  const std::vector<ir::Tensor> declared = package.outputs(0);
+  for (size_t i = 0; i < options.test_outputs.size(); ++i) {
+    if (options.test_outputs[i].type != declared[i].type) {
+      refuse("a self-test cannot check \"{}\", whose size depends on the data", declared[i].name);
+    }
+  }
+  Bytes data;
+  for (const auto* tensors : {&options.test_inputs, &options.test_outputs}) {
+    for (const ir::Tensor& tensor : *tensors) {
+      data.insert(data.end(), tensor.data->begin(), tensor.data->end());
+      data.resize(round_up(data.size(), CARINA_ALIGNMENT));
+    }
+  }
+  return data;
+}
+
 }  // namespace
 
 Bytes write_package(const PackageContents& contents) {
@@ -46,6 +65,31 @@ Bytes write_package(const PackageContents& contents) {
   builder.set_section(CARINA_SECTION_METADATA, bytes_of(contents.metadata));
   emitter.link();
   return builder.finish(contents.cpu.host);
+}
+
+Library write_library(const PackageContents& contents, const LibraryOptions& options) {
+  constexpr int64_t kOtherFramesBytes = 512;  // the runtime's and the maths library's
+  package::Builder builder;
+  cpu::Emitter emitter(builder, contents.cpu);
+  add_plans(contents, builder, emitter);
+  const carina_host host = contents.cpu.host;
+  const Bytes file = builder.finish(host);
+  const package::Package package(file);
+  const toolchain::LibraryParts parts{.host = host,
+                                      .cortex_m = cpu::machine_of(host).cortex_m,
+                                      .prefix = package::symbol_prefix(options.name),
+                                      .package = file,
+                                      .kernels = emitter.compile_objects(),
+                                      .uses_npu = !package.section(CARINA_SECTION_STREAMS).empty(),
+                                      .test_data = test_data(options, package)};
+  toolchain::Archive archive = cpu::load_toolchain().make_archive(parts);
+  const package::HeaderOptions header{
+      .prefix = parts.prefix,
+      .host = host,
+      .npu = parts.uses_npu ? contents.npu->name : "",
+      .stack_bytes = parts.cortex_m != nullptr ? archive.kernel_stack_bytes + kOtherFramesBytes : 0,
+      .has_self_test = !parts.test_data.empty()};
+  return {std::move(archive.content), package::c_header(package, header)};
 }
 
 }  // namespace carina::driver

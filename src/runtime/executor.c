@@ -86,11 +86,11 @@ static carina_status run_npu(const carina_model* model, const carina_step* step)
   const carina_package* package = model->package;
   const carina_platform* platform = &model->platform;
   if (platform->npu == NULL) return CARINA_NO_DRIVER;
-  // Without fast memory the third region is the arena again, as in TFLite Micro.
+  // Without fast memory the third region is the arena again. Arm's driver may overwrite its address.
   const bool has_fast = model->profile->fast_bytes > 0;
-  const uint64_t addresses[CARINA_NPU_REGIONS] = {(uintptr_t)package->sections[CARINA_SECTION_CONSTANTS].data,
-                                                  (uintptr_t)model->arena,
-                                                  (uintptr_t)(has_fast ? model->fast : model->arena)};
+  uint64_t addresses[CARINA_NPU_REGIONS] = {(uintptr_t)package->sections[CARINA_SECTION_CONSTANTS].data,
+                                            (uintptr_t)model->arena,
+                                            (uintptr_t)(has_fast ? model->fast : model->arena)};
   const size_t sizes[CARINA_NPU_REGIONS] = {package->sections[CARINA_SECTION_CONSTANTS].bytes,
                                             model->profile->arena_bytes, model->profile->fast_bytes};
   const uint8_t* payload = package->sections[CARINA_SECTION_STREAMS].data + step->a;

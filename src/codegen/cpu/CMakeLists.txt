@@ -7,7 +7,7 @@ file(GLOB kernel_sources kernels/*.cpp)
 set_source_files_properties(${kernel_sources} PROPERTIES COMPILE_OPTIONS -O1)
 
 # A kernel's description names its algorithm and schedule. Whatever else shapes its code is in these files.
-set(generator kernels/generate.cpp machine.cpp ../llvm/retarget.cpp ../llvm/link.cpp)
+set(generator kernels/generate.cpp machine.cpp ../llvm/helium.cpp ../llvm/retarget.cpp ../llvm/link.cpp)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${generator})
 file(STRINGS ${PROJECT_SOURCE_DIR}/requirements.txt generator_hash REGEX "^halide==")
 foreach(source ${generator})

@@ -40,7 +40,7 @@ Bytes link_shared(const std::vector<Object>& objects, const std::string& folder)
 }
 
 const Toolchain* carina_toolchain() {
-  static constexpr Toolchain kToolchain{retarget, link_shared};
+  static constexpr Toolchain kToolchain{retarget, link_shared, make_archive};
   return &kToolchain;
 }
 

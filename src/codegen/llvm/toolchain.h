@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "runtime/carina_format.h"
 #include "support/bytes.h"
 
 // All that Carina asks of LLVM and LLD. It is a module of its own, so that most commands never load them.
@@ -12,11 +13,28 @@ struct Object {
   Bytes content;
 };
 
+struct LibraryParts {
+  carina_host host = CARINA_HOST_NONE;
+  const char* cortex_m = nullptr;  // as in cpu::Machine
+  std::string prefix;
+  ByteSpan package;
+  std::vector<Object> kernels;  // in the package's order
+  bool uses_npu = false;
+  Bytes test_data;  // none: no self-test
+};
+
+struct Archive {
+  Bytes content;
+  int64_t kernel_stack_bytes = 0;  // the largest frame; known for a Cortex-M
+};
+
 struct Toolchain {
   // Halide's bitcode for 32-bit Arm, as an object for a Cortex-M with Helium.
   Bytes (*retarget)(ByteSpan bitcode, const char* processor);
   // A stripped shared object that exports the symbol which each object is named by. It may write in `folder`.
   Bytes (*link_shared)(const std::vector<Object>& objects, const std::string& folder);
+  // A static library of the package, its kernels and the runtime. All of its symbols start with the prefix.
+  Archive (*make_archive)(const LibraryParts& parts);
 };
 
 extern "C" const Toolchain* carina_toolchain();
