@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 
 #include "support/math.h"
 
@@ -71,7 +72,8 @@ Buffers buffers_of(const Accelerator& npu, const Calibration& constants) {
 
 double u55_output_cycles(const Accelerator& npu, const OutputUse& use) {
   using Row = double[4];  // for 32, 64, 128 and 256 MACs
-  static constexpr Row kUnary32{2, 1, 0.75, 0.625}, kBinary32{3, 1.5, 1.25, 1.125}, kMulTo32{3, 1.5, 0.75, 0.5};
+  static constexpr Row kUnary32{2, 1, 0.75, 0.625}, kBinary32{3, 1.5, 1.25, 1.125},
+      kMulTo32{3, 1.5, 0.75, 0.5};
   const int size = size_class(npu);
   const double scale = 2.0 / (1 << size);
   const auto of_work = [&] {
@@ -115,6 +117,11 @@ const Calibration& calibration_of(Family family) {
 #include "isa/calibration.def"
   };
   return kFitted[static_cast<int>(family)];
+}
+
+double most_beats_per_period(const Port& port, int bus_bytes) {
+  const int burst_beats = port.burst_bytes / bus_bytes;
+  return std::ceil(port.beats_per_period / burst_beats) * burst_beats;
 }
 
 Performance::Performance(const Target& target, const Calibration& constants)

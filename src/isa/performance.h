@@ -35,6 +35,9 @@ struct Port {
   double beats_per_period = 0;  // no further transaction starts once a lane has had these
 };
 
+// The last burst of a period may overshoot the cap.
+double most_beats_per_period(const Port& port, int bus_bytes);
+
 // What a channel can have on its way or waiting, and its longest transaction.
 struct Buffer {
   int bytes = 0;

@@ -6,6 +6,12 @@
 // The scheduler's closed-form estimate of time, and the choice of blocks by it.
 namespace carina::npu {
 
+// The U85's other forms of weight stream that an operation's weights allow.
+struct FilterForms {
+  bool sparse = false;  // at least two of every four along the depth are zero
+  int fast_bits = 0;    // of each weight for the fast decoder; 0 if it cannot take them
+};
+
 // One command's work, before addresses are known.
 struct Workload {
   struct Map {
@@ -20,6 +26,7 @@ struct Workload {
   Map output;
   Region filters_region = Region::kConstants;
   int64_t filter_bytes = 0;  // encoded, for the channels of `output`
+  FilterForms filter_forms;
 };
 
 struct Cost {

@@ -206,7 +206,8 @@ int BlockRules::visit_areas(BlockConfig config, int buffers,
 }
 
 void BlockRules::for_each(const std::optional<WeightOrder>& order,
-                          const std::function<void(const BlockConfig&)>& visit, bool sparse) const {
+                          const std::function<void(const BlockConfig&)>& visit, bool sparse,
+                          const std::function<bool(const BlockConfig&)>& wanted) const {
   const bool fixed = order && operation_.filters;
   for (int buffers = 2; buffers > 0; --buffers) {
     int visited = 0;
@@ -220,7 +221,7 @@ void BlockRules::for_each(const std::optional<WeightOrder>& order,
               {1, 1, depth},
               {micro_block.h, micro_block.w, micro_block.c},
               fixed ? *order : WeightOrder{depth, micro_block.c, kernel_first, false, sparse}};
-          visited += visit_areas(config, buffers, visit);
+          visited += wanted && !wanted(config) ? 1 : visit_areas(config, buffers, visit);
         }
       }
     }

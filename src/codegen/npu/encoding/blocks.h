@@ -36,9 +36,10 @@ class BlockRules {
 
   // Calls `visit` for the legal configurations worth weighing, at least once: those that cut the output
   // evenly, and for each depth and height the widest two. They have the weight order `order` if it is given,
-  // and otherwise the standard decoder, for `sparse` or dense weights.
+  // and otherwise the standard decoder, for `sparse` or dense weights. `wanted` can pass over all heights
+  // and widths of a depth, micro-block and traversal.
   void for_each(const std::optional<WeightOrder>& order, const std::function<void(const BlockConfig&)>& visit,
-                bool sparse = false) const;
+                bool sparse = false, const std::function<bool(const BlockConfig&)>& wanted = {}) const;
 
  private:
   bool allows(const isa::MicroBlock& micro_block, bool kernel_first) const;

@@ -1,0 +1,1 @@
+carina_test(timing carina_npu carina_simulator)
