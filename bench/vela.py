@@ -18,7 +18,8 @@ CONFIGURATIONS = {
     "B": ("ethos-u65-512", "Ethos_U65_High_End", "Dedicated_Sram"),
     "C": ("ethos-u85-256", "Ethos_U85_SYS_DRAM_Mid_512", "Dedicated_Sram"),
 }
-DEDICATED_SRAM_BYTES = 393216  # Arm's standard cache
+VELA_CONFIG = (DATA / "timing/default_vela.ini").resolve()  # Vela 5.1's own file lacks the system of C
+DEDICATED_SRAM_BYTES = 393216  # as that file has it
 # These keep state and compute nothing.
 BOOKKEEPING = {"VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE", "CALL_ONCE"}
 BOUNDS = ("mac", "weights", "memory")
@@ -92,7 +93,7 @@ class Bench:
         folder = self.vela_outputs / optimise
         times = folder / f"{model.stem}.json"
         if not times.exists():
-            options = ["--config", "Arm/vela.ini", "--optimise", optimise, "--output-dir", folder]
+            options = ["--config", VELA_CONFIG, "--optimise", optimise, "--output-dir", folder]
             options += ["--arena-cache-size", str(self.cache)] if self.cache else []
             times.write_text(json.dumps(timed(VELA, model, *self.target, *options)))
         return self.measure(folder / f"{model.stem}_vela.tflite", *json.loads(times.read_text()))

@@ -1,29 +1,43 @@
 #pragma once
 
-#include "driver/options.h"
-#include "driver/plan.h"
+#include "driver/artifact.h"
+#include "frontend/tflite.h"
 
 namespace carina::driver {
+
+struct Model {
+  ir::Graph graph;
+  frontend::TfliteInfo info;  // a drop-in .tflite carries it over
+};
 
 // What the writers of artifacts start from.
 struct Compilation {
   CompileOptions options;
-  ir::Graph source;  // as imported; an Origin's index counts its nodes
+  frontend::TfliteInfo info;
   std::optional<isa::Target> target;
+  std::vector<Operator> operators;
   std::vector<Plan> plans;  // one for each profile
   npu::ConstantPool constants;
+  std::vector<Tradeoff> tradeoffs;
 };
 
-// A .tflite or .onnx model.
-ir::Graph import_model(const std::string& path);
+// A .tflite or .onnx file. The graph takes the file's name, without its folder and ending.
+Model read_model(const std::string& path);
 
 // Runs every pass.
-Compilation compile(ir::Graph model, const CompileOptions& options);
+Compilation compile(const Model& model, const CompileOptions& options);
+Compilation compile(const Model& model, std::span<const shape::Profile> profiles,
+                    const CompileOptions& options);
 
-// The same for profiles that the caller has already bound: each is `model` with static shapes.
-Compilation compile(ir::Graph model, std::vector<ir::Graph> profiles, const CompileOptions& options);
+// The curve of cycles against SRAM, for the target and the slowest profile of a file compiled from `model`.
+std::vector<Tradeoff> find_tradeoffs(const Model& model, const Artifact& compiled);
+
+Description describe(const Compilation& compilation);
 
 // The content of a .carina, .tflite or .npz file, as options.format says.
 Bytes serialize(const Compilation& compilation);
+
+// Writes the file, and a library's header beside it. Returns the paths.
+std::vector<std::string> save(const Compilation& compilation, const std::string& path);
 
 }  // namespace carina::driver

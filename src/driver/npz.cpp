@@ -61,7 +61,8 @@ Bytes from_column_major(const Bytes& data, const ir::Ints& dims, int element_byt
   return result;
 }
 
-// An array of text, objects or records comes back without data: the archive's other arrays stay usable.
+// Byte strings come back as uint8. Text, objects and records come back without data, so that the archive's
+// other arrays stay usable.
 ir::Tensor parse_npy(Bytes file) {
   const size_t length_at = kMagic.size() + 2;
   if (file.size() < length_at + 4 || !text_of(file).starts_with(kMagic)) refuse("not a NumPy array");
@@ -76,11 +77,15 @@ ir::Tensor parse_npy(Bytes file) {
   const auto* code = std::ranges::find_if(kTypeCodes, [&](const auto& row) {
     return descr.size() > 4 && descr.substr(2, 2) == row.first && descr[4] == '\'';
   });
+  file.erase(file.begin(), file.begin() + data_at);
+  if (descr.starts_with("'|S")) {
+    const ir::Ints length{std::ssize(file)};
+    return ir::Tensor::of_bytes(ir::DType::kUInt8, length, std::move(file));
+  }
   if (code == std::end(kTypeCodes)) return {};
   const ir::Ints dims = parse_dims(field(header, "shape"));
   const int element_bytes = ir::size_of(code->second);
   const int64_t bytes = checked_mul(ir::element_count(dims), element_bytes);
-  file.erase(file.begin(), file.begin() + data_at);
   if (bytes != file.size()) refuse("it has {} bytes of data, but its shape needs {}", file.size(), bytes);
 
   if (descr[1] == '>') {

@@ -5,6 +5,9 @@
 #include <string>
 #include <vector>
 
+#include "isa/target.h"
+#include "shape/profile.h"
+
 namespace carina::driver {
 
 inline constexpr std::string_view kNoAccelerator = "none";
@@ -13,12 +16,11 @@ inline constexpr std::string_view kNoAccelerator = "none";
 struct SystemOptions {
   std::vector<std::string> config_files;
   std::string system_config, memory_mode;
+
+  bool empty() const { return config_files.empty() && system_config.empty() && memory_mode.empty(); }
 };
 
-// The values of the options of the same names, as typed.
-struct ShapeOptions {
-  std::string input_shape, dynamic_dims, dynamic_batch_size, dynamic_image_size;
-};
+using shape::ShapeOptions;
 
 struct QuantizeOptions {
   std::string calibration_file;
@@ -42,11 +44,21 @@ struct CompileOptions {
   int effort = 1;
   std::vector<std::string> cpu_types;  // operator types to keep off the NPU, such as "SOFTMAX"
   bool self_test = false;              // a library carries one input and its expected output
+  bool pareto = false;                 // also find the curve of cycles against SRAM
+  bool as_reference = false;           // no rewrites, and kernels that are quick to compile
 
   // Shown the text of the graph after each pass.
   std::function<void(std::string_view pass, const std::string& text)> print_ir;
   // Told what the user should know, such as a batch size that was assumed.
   std::function<void(const std::string&)> note = [](const std::string&) {};
 };
+
+// By the ending of an output's name.
+Format format_of(const std::string& path);
+std::string_view extension_of(Format format);  // ".carina"
+
+// Nothing for "none". An unknown name is a usage error.
+std::optional<isa::Target> find_target(std::string_view accelerator, const SystemOptions& system);
+std::vector<std::string> accelerator_names();  // with "none"
 
 }  // namespace carina::driver

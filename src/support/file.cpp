@@ -41,21 +41,42 @@ Bytes read_file(const std::string& path) {
   return content;
 }
 
-void write_file(const std::string& path, ByteSpan content) {
+void prepare_output(const std::string& output, const std::vector<std::string>& inputs) {
+  std::error_code error;
+  for (const std::string& input : inputs) {
+    if (fs::equivalent(output, input, error))
+      usage_error("{} is an input; writing to it would destroy it", output);
+  }
+  const fs::path folder = fs::path(output).parent_path();
+  if (folder.empty()) return;
+  fs::create_directories(folder, error);
+  if (error) refuse("{}: cannot make the folder: {}", folder.string(), error.message());
+}
+
+void write_file(const std::string& path, ByteSpan content) { write_files({{path, content}}); }
+
+void write_files(const std::vector<std::pair<std::string, ByteSpan>>& files) {
+  static std::atomic<int> count = 0;
   std::error_code ignored;
-  int cause = 0;
-  if (fs::is_other(path, ignored)) {
-    cause = write_all(path, "wb", content);  // renaming would replace the device or pipe
-  } else {
-    static std::atomic<int> count = 0;
+  std::vector<std::pair<std::string, std::string>> renames;
+  const auto check = [&](const std::string& path, int cause) {
+    if (cause == 0) return;
+    for (const auto& [temporary, target] : renames) fs::remove(temporary, ignored);
+    refuse("{}: cannot write: {}", path, std::strerror(cause));
+  };
+  for (const auto& [path, content] : files) {
+    if (fs::is_other(path, ignored) || fs::is_directory(path, ignored)) {
+      check(path, write_all(path, "wb", content));  // renaming would replace a device or pipe
+      continue;
+    }
     const std::string target =
         fs::is_symlink(path, ignored) ? fs::weakly_canonical(path, ignored).string() : path;
-    const std::string temporary = fmt::format("{}.{}-{}.tmp", target, getpid(), count++);
-    cause = write_all(temporary, "wb", content);
-    if (cause == 0 && std::rename(temporary.c_str(), target.c_str()) != 0) cause = errno;
-    if (cause != 0) fs::remove(temporary, ignored);
+    renames.emplace_back(fmt::format("{}.{}-{}.tmp", target, getpid(), count++), target);
+    check(path, write_all(renames.back().first, "wb", content));
   }
-  if (cause != 0) refuse("{}: cannot write: {}", path, std::strerror(cause));
+  for (const auto& [temporary, target] : renames) {
+    check(target, std::rename(temporary.c_str(), target.c_str()) == 0 ? 0 : errno);
+  }
 }
 
 }  // namespace carina

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "driver/options.h"
+#include "support/error.h"
+
+namespace carina::cli {
+
+// The values that `sweep` combines. An empty list leaves the option at its default.
+struct SweepAxes {
+  std::vector<std::string> accelerators, system_configs, memory_modes, strategies, budgets;
+};
+
+// The options of all commands. Each command fills and reads only its own.
+struct Arguments {
+  int (*command)(const Arguments&) = nullptr;
+  bool json = false;
+  std::vector<std::string> notes;  // about flags that were accepted and do not apply
+
+  std::string model, compiled, against, input, output, output_dir, trace;
+  driver::CompileOptions options;
+  std::string output_format = "tflite";
+  std::optional<std::string> print_ir;  // a pass, or "all"
+  bool dry_run = false, per_operator = false, commands = false, strict = false;
+  bool list_config_files = false;
+  std::string list_configs;
+  int repeat = 1, threads = 0;
+
+  std::vector<std::string> models;
+  SweepAxes axes;
+  std::string scheduler;
+};
+
+// Nothing if the command line is already answered, as --help is. Mistakes are usage errors.
+std::optional<Arguments> parse_arguments(const std::vector<std::string>& words);
+
+// "393216", "0x60000", "384KiB" or "2M".
+int64_t parse_bytes(const std::string& text);
+
+}  // namespace carina::cli

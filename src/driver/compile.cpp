@@ -1,0 +1,153 @@
+#include "driver/compile.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <filesystem>
+#include <map>
+
+#include "driver/formats/formats.h"
+#include "driver/pipeline.h"
+#include "frontend/frontend.h"
+#include "support/file.h"
+#include "support/parallel.h"
+
+namespace carina::driver {
+namespace {
+
+void check_options(const Compilation& compilation, size_t profiles) {
+  const CompileOptions& options = compilation.options;
+  if (options.tensor_alignment < 16 || !std::has_single_bit(unsigned(options.tensor_alignment))) {
+    usage_error("--cpu-tensor-alignment must be a power of two from 16 up, not {}", options.tensor_alignment);
+  }
+  if (options.arena_cache_size.value_or(0) < 0) usage_error("--arena-cache-size must not be negative");
+  if (options.self_test && options.format != Format::kLibrary) usage_error("--self-test needs a .a output");
+  if (!options.cpu_types.empty() && options.format != Format::kTflite) {
+    usage_error("--ignore-ops needs a .tflite output");
+  }
+  if (options.pareto && !compilation.target) usage_error("--pareto needs an NPU");
+  static_cast<void>(cpu_options(compilation));  // checks --host
+  if (options.format != Format::kTflite && options.format != Format::kRaw) return;
+  const std::string_view extension = extension_of(options.format);
+  if (!compilation.target)
+    usage_error("a {} output needs an NPU; use .carina or .a for the CPU alone", extension);
+  if (profiles > 1) usage_error("a {} holds one profile, not {}; use .carina or .a", extension, profiles);
+}
+
+void check_model(const ir::Graph& graph) {
+  if (graph.outputs.empty()) refuse("the model has no outputs");
+  if (std::ranges::any_of(graph.nodes, is_npu_operator)) {
+    refuse("the model is already compiled: it has an \"ethos-u\" operator. Compile the original");
+  }
+}
+
+PlanOptions plan_options(const Compilation& compilation) {
+  const CompileOptions& options = compilation.options;
+  PlanOptions plan{.target = compilation.target,
+                   .least_sram = options.least_sram,
+                   .sram_limit = options.arena_cache_size,
+                   .tensor_alignment = options.tensor_alignment,
+                   .effort = options.effort,
+                   .interpreted_cpu = options.format == Format::kTflite};
+  if (plan.target) plan.sram_limit = plan.target->arena_cache_size;
+  return plan;
+}
+
+// The plan knows only that an operator was not expanded; the passes know why.
+void explain_kept_operators(Plan& plan, const std::vector<CpuOperator>& kept) {
+  std::map<int, const std::string*> reasons;
+  for (const CpuOperator& op : kept) reasons.emplace(op.origin.index, &op.reason);
+  for (CpuOperator& op : plan.cpu_operators) {
+    if (const auto found = reasons.find(op.origin.index); found != reasons.end()) op.reason = *found->second;
+  }
+}
+
+Tradeoff simulate(const ir::Graph& graph, const PlanOptions& options) {
+  Compilation trial{.target = options.target};
+  trial.plans.push_back(make_plan(graph, options, trial.constants));
+  const Artifact artifact(describe(trial));
+  return {artifact.description().sram_bytes(artifact.profiles()[0]), artifact.performance(0).total.cycles};
+}
+
+// Schedules for the least SRAM, for no limit and for limits in between; then drops those that another beats.
+std::vector<Tradeoff> find_tradeoffs(const ir::Graph& graph, PlanOptions options) {
+  constexpr int kSteps = 10;
+  std::vector<Tradeoff> points(kSteps + 1);
+  options.sram_limit.reset();
+  options.least_sram = true;
+  points[0] = simulate(graph, options);
+  options.least_sram = false;
+  points[kSteps] = simulate(graph, options);
+  const double least = std::max<double>(points[0].sram_bytes, points[kSteps].sram_bytes / 100.0);
+  const double range = std::max(1.0, points[kSteps].sram_bytes / std::max(least, 1.0));
+  parallel_for(kSteps - 1, [&](size_t step) {
+    PlanOptions limited = options;
+    limited.sram_limit = std::ceil(least * std::pow(range, (step + 1.0) / kSteps));
+    points[step + 1] = simulate(graph, limited);
+  });
+  std::ranges::sort(points, {},
+                    [](const Tradeoff& point) { return std::pair(point.sram_bytes, point.cycles); });
+  std::vector<Tradeoff> best;
+  for (const Tradeoff& point : points) {
+    if (best.empty() || point.cycles < best.back().cycles) best.push_back(point);
+  }
+  return best;
+}
+
+}  // namespace
+
+Model read_model(const std::string& path) {
+  const Bytes content = read_file(path);
+  Model model;
+  model.graph = frontend::format_of(content) == frontend::Format::kTflite
+                    ? with_context(path, [&] { return frontend::import_tflite(content, &model.info); })
+                    : frontend::import_model(content, path);
+  model.graph.name = std::filesystem::path(path).stem();
+  return model;
+}
+
+Compilation compile(const Model& model, const CompileOptions& options) {
+  const shape::Profiles profiles = shape::make_profiles(model.graph, options.shapes);
+  std::ranges::for_each(profiles.notes, options.note);
+  return compile(model, profiles.profiles, options);
+}
+
+Compilation compile(const Model& model, std::span<const shape::Profile> profiles,
+                    const CompileOptions& options) {
+  Compilation result{options, model.info, find_target(options.accelerator, options.system)};
+  check_options(result, profiles.size());
+  if (result.target && options.arena_cache_size) result.target->arena_cache_size = options.arena_cache_size;
+  check_model(model.graph);
+  show_ir(options, "import", model.graph);
+
+  ir::Graph largest;
+  int64_t largest_bytes = -1;
+  for (const shape::Profile& profile : profiles) {
+    const auto compile_profile = [&] {
+      const ir::Graph graph = shape::specialize(model.graph, profile);
+      show_ir(options, "specialize", graph);
+      if (result.plans.empty()) result.operators = list_operators(graph);
+      const LoweredGraph lowered = run_passes(graph, result.target, options);
+      Plan& plan =
+          result.plans.emplace_back(make_plan(lowered.graph, plan_options(result), result.constants));
+      explain_kept_operators(plan, lowered.kept);
+      if (options.pareto && plan.arena_bytes > largest_bytes)
+        largest_bytes = plan.arena_bytes, largest = lowered.graph;
+    };
+    profiles.size() == 1 ? compile_profile()
+                         : with_context("profile " + profile.str(model.graph), compile_profile);
+  }
+  if (options.pareto) result.tradeoffs = find_tradeoffs(largest, plan_options(result));
+  return result;
+}
+
+std::vector<Tradeoff> find_tradeoffs(const Model& model, const Artifact& compiled) {
+  const Description& description = compiled.description();
+  if (!description.target) refuse("the compiled file has no NPU, and so no curve of cycles against SRAM");
+  const Compilation same{.options = {.format = description.format}, .target = description.target};
+  const ir::Graph graph =
+      shape::specialize(model.graph, compiled.profiles()[compiled.slowest_profile()].shapes());
+  return find_tradeoffs(run_passes(graph, same.target, same.options).graph, plan_options(same));
+}
+
+}  // namespace carina::driver

@@ -1,0 +1,50 @@
+#pragma once
+
+#include "driver/run.h"
+#include "driver/validate.h"
+
+// Results as text, JSON, CSV and HTML.
+namespace carina::driver {
+
+// What would help most, if the result is poor; the most promising first.
+std::vector<std::string> advise(const Artifact& artifact);
+
+std::string summary_text(const Artifact& artifact);
+std::string signature_text(const Artifact& artifact);
+std::string operator_table(const Artifact& artifact, int profile);
+std::string run_text(const Artifact& artifact, const RunResult& result);
+std::string validation_text(const Validation& validation);
+
+struct SummaryExtras {
+  std::vector<std::string> files, notes;
+  bool operators = false, commands = false;
+};
+
+// Each is one object.
+std::string summary_json(const Artifact& artifact, const SummaryExtras& extras = {});
+std::string run_json(const Artifact& artifact, const RunResult& result, bool operators = false);
+std::string validation_json(const Validation& validation);
+std::string object_json(const std::string& key, const std::string& text);
+std::string object_json(const std::string& key, const std::vector<std::string>& texts);
+
+// Vela's <name>_summary_<system>.csv.
+std::string vela_summary_csv(const Artifact& artifact, const ir::Graph& model);
+
+struct ReportedFile {
+  std::string name;
+  const Artifact* artifact = nullptr;
+};
+
+// One page without outside references. The first file is its subject, and a second is shown beside it.
+std::string report_html(std::span<const ReportedFile> files, std::span<const Tradeoff> tradeoffs);
+
+// The memories that a model takes, under Vela's names. Constants in SRAM count as on-chip flash, as they do
+// there.
+struct MemoryUse {
+  std::string_view name, label, column;  // "OffChipFlash", "Off-chip Flash", "off_chip_flash"
+  int64_t bytes = 0;
+  bool holds_constants = false, holds_arena = false;
+};
+std::array<MemoryUse, 4> memory_use(const Description& description);
+
+}  // namespace carina::driver
