@@ -6,6 +6,7 @@
 // - A builtin has every field of its options table, defaults included; booleans are 0 or 1.
 // - A field that names a subgraph, such as "init_subgraph_index", holds that subgraph itself.
 // - An operator's intermediate tensors are the tensor attributes "intermediate0", "intermediate1", ...
+// - A custom operator whose options are a FlexBuffers map also has the numbers in it as attributes.
 // - A variable has no data. A zero point is given for every scale.
 namespace carina::frontend {
 

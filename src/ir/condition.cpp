@@ -8,8 +8,6 @@
 namespace carina::ir {
 namespace {
 
-Dim without_constant(const Dim& dim) { return make_sum(terms_of(dim), 0); }
-
 // The terms of one sign, made positive.
 Dim side_of(const Dim& dim, int sign) {
   std::vector<Term> terms;
@@ -112,10 +110,10 @@ std::string Condition::str() const {
   return text;
 }
 
-std::optional<std::pair<Dim, int64_t>> Condition::as_lower_bound() const {
-  if (alternatives_.size() != 1 || alternatives_[0].is_equality) return {};
-  const Dim& difference = alternatives_[0].difference;
-  return std::pair(without_constant(difference), -constant_of(difference));
+std::optional<Condition::Bound> Condition::as_bound() const {
+  if (alternatives_.size() != 1) return {};
+  const auto& [difference, is_equality] = alternatives_[0];
+  return Bound{make_sum(terms_of(difference), 0), -constant_of(difference), is_equality};
 }
 
 }  // namespace carina::ir

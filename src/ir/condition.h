@@ -16,8 +16,13 @@ class Condition {
   Condition substitute(const SymbolValues& value_of) const;
   std::string str() const;  // a Python expression: "N == M or N == 1"
 
-  // For `expression >= bound`, the two.
-  std::optional<std::pair<Dim, int64_t>> as_lower_bound() const;
+  // A condition that is one comparison, as `expression >= value` or `expression == value`.
+  struct Bound {
+    Dim expression;
+    int64_t value = 0;
+    bool is_exact = false;
+  };
+  std::optional<Bound> as_bound() const;
 
  private:
   struct Comparison {

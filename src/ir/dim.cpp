@@ -142,7 +142,7 @@ int64_t common_factor(const Dim& dim) {
 }
 
 Dim Dim::symbol(std::string name) {
-  const bool depends_on_data = name.starts_with("_d");
+  const bool depends_on_data = is_data_symbol(name);
   return make_atom({.name = std::move(name), .bounds = {.low = depends_on_data ? 0 : 1}});
 }
 
@@ -163,6 +163,8 @@ Dim unknown_dim() {
 bool is_unknown(const Dim& dim) { return !dim.is_constant() && dim.expr()->terms.empty(); }
 
 Dim data_symbol(int index) { return Dim::symbol("_d" + std::to_string(index)); }
+
+bool is_data_symbol(std::string_view name) { return name.starts_with("_d"); }
 
 Interval bounds(const Dim& dim) {
   return dim.is_constant() ? Interval{dim.value(), dim.value()} : dim.expr()->bounds;

@@ -18,6 +18,7 @@ bool is_unknown(const Dim& dim);
 
 // _d0, _d1, ...: a size that depends on a tensor's values.
 Dim data_symbol(int index);
+bool is_data_symbol(std::string_view name);
 
 Dim operator+(const Dim& a, const Dim& b);
 Dim operator-(const Dim& a, const Dim& b);

@@ -62,8 +62,8 @@ std::string to_identifier(std::string_view name) {
       "pass",     "raise",  "return", "try",  "while",  "with",   "yield"};
   std::string identifier(name);
   std::ranges::replace_if(identifier, [](unsigned char c) { return !std::isalnum(c); }, '_');
-  // "_d" begins the names of data symbols.
-  if (identifier.empty() || std::isdigit(identifier[0]) || identifier.starts_with("_d"))
+
+  if (identifier.empty() || std::isdigit(identifier[0]) || is_data_symbol(identifier))
     identifier.insert(0, "n");
   if (std::ranges::find(kReserved, identifier) != std::end(kReserved)) identifier += '_';
   return identifier;

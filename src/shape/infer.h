@@ -27,7 +27,17 @@ struct Requirement {
   ir::Origin origin;
 };
 
+// What a node's rule answered when it last ran.
+enum class Answer : uint8_t {
+  kNotApplicable,  // or it has none: the declared types stand
+  kUpdated,
+  kNoUpdate,
+  kBlocked,  // by something unknown about an operand
+  kFailed,
+};
+
 struct Result {
+  std::vector<Answer> answers;                   // for each node
   std::vector<ir::TensorId> changed;             // inference added to the declared type
   std::vector<ir::TensorId> confirmed;           // inference gave the declared type
   std::vector<ir::TensorId> evaluated;           // its elements are known, as numbers or expressions

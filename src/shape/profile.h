@@ -31,6 +31,10 @@ Profiles make_profiles(const ir::Graph& graph, const ShapeOptions& options);
 // Fixes the dimensions that --input-shape gives, and leaves its holes symbolic.
 void apply_input_shape(ir::Graph& graph, std::string_view input_shape);
 
+// Gives the inputs these shapes. If that changes a size which the model had fixed, the shapes that it
+// declares for other tensors no longer apply, and are forgotten.
+void set_input_shapes(ir::Graph& graph, const std::vector<std::optional<ir::Shape>>& shapes);
+
 // The graph for one profile: verified, with a static type on every tensor, shape arithmetic folded into
 // constants, each ONNX If whose condition is then known replaced by its branch, and dead nodes and tensors
 // removed. Refuses sizes that break a condition, and a tensor whose shape stays unknown.

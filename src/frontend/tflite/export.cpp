@@ -201,7 +201,8 @@ std::vector<const ir::Graph*> tflite_subgraphs(const ir::Graph& graph) {
   for (size_t i = 0; i < subgraphs.size(); ++i) {
     for (const ir::Node& node : subgraphs[i]->nodes) {
       for (const auto& [name, value] : node.attributes.entries()) {
-        if (names_subgraph(name)) subgraphs.push_back(&node.attributes.graph(name));
+        if (node.domain == ir::kTfliteDomain && names_subgraph(name))
+          subgraphs.push_back(&node.attributes.graph(name));
       }
     }
   }

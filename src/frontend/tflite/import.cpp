@@ -202,7 +202,9 @@ class Importer {
     tensor.is_variable = source.is_variable();
 
     const bool has_data = !tensor.is_variable && !buffer(source.buffer()).empty();
-    const bool has_signature = !has_data && !dims.empty() && size_of(source.shape_signature()) == dims.size();
+    // No interpreter resizes a constant or a variable.
+    const bool has_signature =
+        !has_data && !tensor.is_variable && !dims.empty() && size_of(source.shape_signature()) == dims.size();
     for (size_t axis = 0; axis < dims.size(); ++axis) {
       if (dims[axis] < (has_data ? 0 : -1)) refuse("axis {} has size {}", axis, dims[axis]);
       if (dims[axis] != -1 && !(has_signature && source.shape_signature()->Get(axis) == -1)) continue;
@@ -241,8 +243,10 @@ class Importer {
       options = file_range(source.large_custom_options_offset(), source.large_custom_options_size());
     }
     budget_.spend_bytes(options.size());
-    return {{"custom_options", ir::Tensor::of_bytes(DType::kUInt8, {std::ssize(options)},
-                                                    Bytes(options.begin(), options.end()))}};
+    Bytes aligned(options.begin(), options.end());
+    ir::Attributes attributes = read_flexbuffer_options(aligned);
+    return attributes.set("custom_options",
+                          ir::Tensor::of_bytes(DType::kUInt8, {std::ssize(options)}, std::move(aligned)));
   }
 
   ir::Attributes read_builtin_options(const tflite::Operator& source, std::string_view op) {

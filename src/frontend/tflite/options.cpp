@@ -1,5 +1,6 @@
 #include "frontend/tflite/options.h"
 
+#include <flatbuffers/flexbuffers.h>
 #include <flatbuffers/reflection.h>
 #include <schema_bfbs_generated.h>
 
@@ -134,6 +135,24 @@ OptionsType options_type(std::string_view op) { return entry_of(op).type; }
 
 bool names_subgraph(std::string_view field) {
   return field.ends_with("_subgraph_index") || field == "subgraph";
+}
+
+ir::Attributes read_flexbuffer_options(ByteSpan options) {
+  constexpr size_t kLargestMap = 4096;
+  ir::Attributes attributes;
+  std::vector<uint8_t> seen;  // keeps the verifier linear
+  if (options.size() > kLargestMap || !flexbuffers::VerifyBuffer(options.data(), options.size(), &seen))
+    return attributes;
+  const flexbuffers::Map map = flexbuffers::GetRoot(options.data(), options.size()).AsMap();
+  for (size_t i = 0; i < std::min(map.size(), map.Keys().size()); ++i) {
+    // The verifier does not ensure that a key ends.
+    const char* key = map.Keys()[i].AsKey();
+    const std::string name(key, std::find(key, text_of(options).end(), '\0'));
+    const flexbuffers::Reference value = map.Values()[i];
+    if (value.IsFloat()) attributes.set(name, value.AsDouble());
+    if (value.IsIntOrUint() || value.IsBool()) attributes.set(name, value.AsInt64());
+  }
+  return attributes;
 }
 
 ir::Attributes read_options(std::string_view op, const Table* table) {

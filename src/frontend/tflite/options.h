@@ -16,6 +16,9 @@ struct OptionsType {
 OptionsType options_type(std::string_view op);
 bool names_subgraph(std::string_view field);
 
+// The numbers in a custom operator's options, if those are a FlexBuffers map as usual.
+ir::Attributes read_flexbuffer_options(ByteSpan options);
+
 // A missing table gives the defaults.
 ir::Attributes read_options(std::string_view op, const flatbuffers::Table* table);
 flatbuffers::Offset<void> write_options(flatbuffers::FlatBufferBuilder& builder, std::string_view op,
