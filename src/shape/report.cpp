@@ -2,13 +2,14 @@
 
 #include <nlohmann/json.hpp>
 
+#include "ir/layout.h"
+
 namespace carina::shape {
 namespace {
 
 using Json = nlohmann::json;
 
 constexpr std::string_view kSeverityNames[] = {"debug", "warning", "error"};
-constexpr std::string_view kLayoutNames[] = {"", "NCHW", "NHWC", "NHCWB16"};
 
 // The inputs, then the results of the nodes in order.
 std::vector<ir::TensorId> computed_tensors(const ir::Graph& graph) {
@@ -25,7 +26,7 @@ std::string describe(const Diagnostic& diagnostic) {
 Json json_of(const ir::TensorType& type) {
   Json entry = {{"dtype", nullptr}, {"shape", nullptr}};
   if (type.dtype != ir::DType::kUnknown) entry["dtype"] = name_of(type.dtype);
-  if (type.layout != ir::Layout::kAny) entry["layout"] = kLayoutNames[static_cast<int>(type.layout)];
+  if (type.layout != ir::Layout::kAny) entry["layout"] = name_of(type.layout);
   if (!type.shape) return entry;
   Json& shape = entry["shape"] = Json::array();
   for (const ir::Dim& dim : *type.shape) {

@@ -13,8 +13,6 @@ namespace {
 using google::protobuf::RepeatedPtrField;
 using ir::TensorId;
 
-constexpr int kNewestOpset = 25;
-
 std::string_view domain_name(const std::string& domain) { return domain.empty() ? ir::kOnnxDomain : domain; }
 
 // A graph while it is being read.
@@ -51,8 +49,8 @@ struct Frame {
 void read_opsets(const RepeatedPtrField<onnx::OperatorSetIdProto>& imports, Environment& environment) {
   for (const onnx::OperatorSetIdProto& opset : imports) {
     const std::string_view domain = domain_name(opset.domain());
-    if (domain == ir::kOnnxDomain && (opset.version() < 1 || opset.version() > kNewestOpset)) {
-      refuse("it uses opset {}, and the newest supported is {}", opset.version(), kNewestOpset);
+    if (domain == ir::kOnnxDomain && (opset.version() < 1 || opset.version() > ir::kNewestOnnxOpset)) {
+      refuse("it uses opset {}, and the newest supported is {}", opset.version(), ir::kNewestOnnxOpset);
     }
     environment.opsets[domain] = static_cast<int>(opset.version());
   }
@@ -270,7 +268,7 @@ class Importer {
       if (call.outputs[i] == ir::kNoTensor) continue;
       caller.scope.graph.nodes.push_back({.domain = std::string(ir::kOnnxDomain),
                                           .op = "Identity",
-                                          .version = kNewestOpset,
+                                          .version = ir::kNewestOnnxOpset,
                                           .inputs = {look_up(frame, function.output(i))},
                                           .outputs = {call.outputs[i]},
                                           .origin = origin});
