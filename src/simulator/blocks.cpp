@@ -51,7 +51,8 @@ void check_shram(const isa::Accelerator& npu, const KernelOp& op) {
   const int64_t ifm_banks =
       double_buffered_banks(int64_t{op.ifm_block.h} * op.ifm_block.w * round_up(op.ifm_block.c * element, 8),
                             npu.ifm_granules[std::countr_zero(static_cast<unsigned>(element))]);
-  const bool two_inputs = op.ifm2.place == Place::kMemory;
+  // Vela gives one narrow element no banks, even if it comes from memory.
+  const bool two_inputs = op.ifm2.place == Place::kMemory && (op.ifm2.extent != Extent{} || element > 2);
   expect("the IFM", ifm_banks, kFirstInputBank, two_inputs ? op.ifm2_start_bank : op.ifm_end_bank);
   if (two_inputs) expect("IFM2", ifm_banks, op.ifm2_start_bank, op.ifm_end_bank);
   if (!op.uses_accumulators()) return;

@@ -182,13 +182,15 @@ class KernelDecoder {
     const Window& window = op_.window;
     const int h = (op_.size.h - 1) * window.stride_y + window.extent_h() - window.pad_top - window.pad_bottom;
     const int w = (op_.size.w - 1) * window.stride_x + window.extent_w() - window.pad_left - window.pad_right;
-    if (h < 1 || w < 1) refuse("the padding leaves no IFM");
+    // A part of a large kernel may see nothing but padding.
+    const bool empty = h < 1 || w < 1;
+    if (empty && !op_.has_weights()) refuse("the padding leaves no IFM");
     if (op_.is_reduce_sum() && op_.size.c != 1)
       refuse("a sum over channels has one channel, not {}", op_.size.c);
     if (op_.kind != Kind::kPool || op_.pool != PoolMode::kNone) {
       if (!op_.reduces_depth()) expect_ifm_depth(op_.size.c);
-      op_.ifm = input(Operand::kIfm, {ceil_div(h, window.upscaling()), ceil_div(w, window.upscaling()),
-                                      r_.count(kIfmDepthM1)});
+      const auto stored = [&](int side) { return empty ? 0 : ceil_div(side, window.upscaling()); };
+      op_.ifm = input(Operand::kIfm, {stored(h), stored(w), r_.count(kIfmDepthM1)});
     }
     const bool ifm2_accumulators = op_.accumulator_input == isa::AccumulatorInput::kIfm2;
     if (op_.kind == Kind::kMatMul) {

@@ -33,12 +33,9 @@ Span window_span(Span outputs, int stride, int extent, int pad, int upscaling, i
   return {first / upscaling, std::min(size, ceil_div(end, upscaling))};
 }
 
-Span resize_span(Span outputs, const ResizeAxis& axis, int size) {
-  const auto sample = [&](int64_t output, int beyond) {
-    return static_cast<int>(std::clamp<int64_t>(
-        floor_div(output * axis.step + axis.offset, axis.denominator) + beyond, 0, size - 1));
-  };
-  return {sample(outputs.first, 0), sample(outputs.end - 1, 1) + 1};
+Span resize_span(isa::ResizeMode mode, const ResizeAxis& axis, Span outputs, int size) {
+  return {sample_of(mode, axis, outputs.first, size).first,
+          sample_of(mode, axis, outputs.end - 1, size).second + 1};
 }
 
 Box broadcast(const Spans& block, Extent extent) {
@@ -47,6 +44,17 @@ Box broadcast(const Spans& block, Extent extent) {
 }
 
 }  // namespace
+
+Sample sample_of(isa::ResizeMode mode, const ResizeAxis& axis, int64_t output, int size) {
+  const int64_t position = output * axis.step + axis.offset;
+  int64_t first = floor_div(position, axis.denominator), fraction = position - first * axis.denominator;
+  if (mode == isa::ResizeMode::kNearest && 2 * fraction >= axis.denominator) ++first;
+  if (mode != isa::ResizeMode::kBilinear) fraction = 0;
+  const auto inside = [&](int64_t index) {
+    return static_cast<int>(std::clamp<int64_t>(index, 0, size - 1));
+  };
+  return {inside(first), inside(fraction > 0 ? first + 1 : first), fraction};
+}
 
 int64_t block_count(const KernelOp& op) {
   return Extent{ceil_div(op.size.h, op.block.h), ceil_div(op.size.w, op.block.w),
@@ -72,8 +80,8 @@ JobInputs job_inputs(const isa::Accelerator& npu, const KernelOp& op, int64_t in
   const Spans block = block_at(op, index / steps);
   if (op.kind == Kind::kElementwise) return {broadcast(block, ifm), broadcast(block, op.ifm2.extent)};
   if (op.kind == Kind::kResize) {
-    return {box_of(
-        {resize_span(block[0], op.resize_y, ifm.h), resize_span(block[1], op.resize_x, ifm.w), block[2]})};
+    return {box_of({resize_span(op.resize, op.resize_y, block[0], ifm.h),
+                    resize_span(op.resize, op.resize_x, block[1], ifm.w), block[2]})};
   }
 
   const bool backwards = npu.family == isa::Family::kU85 && block[2].first / op.block.c % 2 == 1;

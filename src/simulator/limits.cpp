@@ -25,9 +25,9 @@ class ExecutableChecker {
     check_accumulators(op);
 
     const Window& window = op.window;
-    const double padded = (1.0 * op.ifm.extent.h * window.upscaling() + window.pad_top + window.pad_bottom) *
-                          (op.ifm.extent.w * window.upscaling() + window.pad_left + window.pad_right) *
-                          op.ifm.extent.c;
+    const double padded = ((op.size.h - 1.0) * window.stride_y + window.extent_h()) *
+                          ((op.size.w - 1.0) * window.stride_x + window.extent_w()) * op.ifm.extent.c;
+    spend_elements(op.ifm.extent.elements());
     for (const double elements : {padded, 1.0 * op.size.elements(), 1.0 * op.ifm2.extent.elements()})
       spend_elements(elements);
     const double steps =
@@ -167,9 +167,10 @@ class LimitChecker {
  private:
   void check_zero_point(std::string_view what, const FeatureMap& map) const {
     const int zero = map.zero_point;
-    const bool legal = map.element_bytes == 1   ? (map.is_signed ? zero >= -128 && zero <= 127 : zero <= 255)
-                       : map.element_bytes == 2 ? !u85_ || zero == 0 || (zero == 32768 && !map.is_signed)
-                                                : zero == 0;
+    const int least = map.is_signed ? -128 : 0;
+    bool legal = zero == 0 || (!u85_ && map.element_bytes <= 2);
+    if (map.element_bytes == 1) legal |= zero >= least && zero <= least + 255;
+    if (map.element_bytes == 2) legal |= zero == 32768;
     if (!legal)
       refuse("{} has {} bits, and cannot have the zero point {}", what, 8 * map.element_bytes, zero);
   }
@@ -212,8 +213,7 @@ class LimitChecker {
                reverses = op.reverse != isa::Reverse::kNone;
     if (!transposes && !reverses) return;
     if (transposes && reverses) refuse("an OFM cannot be both transposed and reversed");
-    if (op.kind == Kind::kElementwise || op.chain_continues)
-      refuse("an elementwise or chained OFM cannot be transposed or reversed");
+    if (op.chain_continues) refuse("a chained OFM cannot be transposed or reversed");
     if (op.reverse == isa::Reverse::kC && (op.ofm.bricks || op.block.c > 16)) {
       refuse("reversing channels needs NHWC and blocks of at most 16 channels");
     }

@@ -35,6 +35,7 @@ enum class Place : uint8_t { kNone, kMemory, kChained, kScalar };
 struct FeatureMap {
   Place place = Place::kNone;
   // As stored: without padding, before upscaling, after an OFM's transposition, and 1 along a broadcast axis.
+  // Height and width are 0 for a convolution that sees only padding.
   Extent extent;
   int element_bytes = 1;
   bool is_signed = false;

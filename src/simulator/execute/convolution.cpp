@@ -25,6 +25,7 @@ class PaddedInput {
     const Input input(machine, op.ifm, op.ifm.extent, machine.ifm);
     if (window.padded() || window.upscale == isa::Upscale::kZeros)
       std::fill_n(data_, planes() * plane_size(), 0);
+    if (op.ifm.extent.h == 0) return;
     for (int y = 0; y < height_ - window.pad_top - window.pad_bottom; ++y) {
       if (window.upscale == isa::Upscale::kZeros && y % 2 == 1) continue;
       for (int plane = 0; plane < planes(); ++plane) {

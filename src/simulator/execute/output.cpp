@@ -52,6 +52,8 @@ int64_t built_in_curve(int64_t value, int fraction_bits) {
 int64_t sigmoid_or_tanh(Function function, const uint8_t* table, int64_t value) {
   const bool tanh = function == Function::kTanh;
   const int fraction_bits = tanh ? 8 : 9;
+  const int64_t most = (256 << fraction_bits) - 1;
+  value = std::clamp(value, -most, most);
   const int64_t curve =
       table == nullptr ? built_in_curve(value, fraction_bits) : interpolate(table, value, fraction_bits);
   const int64_t result =

@@ -3,6 +3,7 @@
 
 #include "simulator/execute/operations.h"
 #include "simulator/execute/output.h"
+#include "simulator/jobs.h"
 #include "support/math.h"
 
 namespace carina::sim {
@@ -167,20 +168,6 @@ void pass_through(Machine& machine, const KernelOp& op) {
   output.finish();
 }
 
-// The two inputs that an output of a resize lies between, and how far it is from the first.
-struct Sample {
-  int first, second;
-  int64_t fraction;
-};
-
-Sample sample_of(const ResizeAxis& axis, int64_t output, int size) {
-  const int64_t position = output * axis.step + axis.offset, before = floor_div(position, axis.denominator);
-  const auto inside = [&](int64_t index) {
-    return static_cast<int>(std::clamp<int64_t>(index, 0, size - 1));
-  };
-  return {inside(before), inside(before + 1), position - before * axis.denominator};
-}
-
 }  // namespace
 
 void run_pool(Machine& machine, const KernelOp& op) {
@@ -199,12 +186,10 @@ void run_resize(Machine& machine, const KernelOp& op) {
   const int64_t ny = op.resize_y.denominator, nx = op.resize_x.denominator;
   const int depth = op.size.c;
   const auto compute = [&](int y, int x, int64_t* out) {
-    const Sample row = sample_of(op.resize_y, y, op.ifm.extent.h),
-                 column = sample_of(op.resize_x, x, op.ifm.extent.w);
+    const Sample row = sample_of(op.resize, op.resize_y, y, op.ifm.extent.h);
+    const Sample column = sample_of(op.resize, op.resize_x, x, op.ifm.extent.w);
     if (op.resize != isa::ResizeMode::kBilinear) {
-      const bool rounds = op.resize == isa::ResizeMode::kNearest;
-      const int64_t* in = pixels.at(rounds && 2 * row.fraction >= ny ? row.second : row.first,
-                                    rounds && 2 * column.fraction >= nx ? column.second : column.first);
+      const int64_t* in = pixels.at(row.first, column.first);
       for (int c = 0; c < depth; ++c) out[c] = in[c] << kIndexShift;
       return;
     }
