@@ -41,6 +41,18 @@ FeatureMap feature_map(const Network& network, const View& view, const Storage& 
   return map;
 }
 
+void remember_codings(const Network& network, const Timeline& timeline, ConstantPool& constants) {
+  std::map<int, FilterCoding> by_layer;
+  for (const Piece& piece : timeline.pieces) {
+    if (piece.operand != kNoBuffer) continue;
+    FilterCoding& coding = by_layer[piece.layer];
+    if (coding.orders.empty()) coding.slice_channels = piece.channels.size();
+    coding.orders.push_back(piece.order);
+  }
+  for (auto& [layer, coding] : by_layer)
+    constants.codings.try_emplace(network.layers[layer].filter_hash, std::move(coding));
+}
+
 void describe(const Network& network, const Layout& layout, const Timeline& timeline, Schedule& schedule) {
   schedule.layers.assign(network.layers.size(), {.stripes = 0});
   for (const Kernel& kernel : timeline.kernels) {
@@ -140,6 +152,8 @@ Schedule Emitter::emit(const Layout& layout, const Timeline& timeline, ConstantP
     const Operation& operation = network_.graph.layers[layer].operation;
     if (operation.table) tables[layer] = store(encode_table(*network_.target->npu, operation));
   }
+
+  remember_codings(network_, timeline, constants);
 
   Schedule schedule;
   std::vector<Command> commands;

@@ -144,7 +144,7 @@ RowMap RowMap::mirrored(int units, int buffer_rows) const {
           {buffer_rows - rows.end, buffer_rows - rows.begin}};
 }
 
-Network::Network(const LayerGraph& layer_graph, const isa::Target* system)
+Network::Network(const LayerGraph& layer_graph, const isa::Target* system, const ConstantPool& constants)
     : graph(layer_graph), target(system), buffers(layer_graph.buffers.size()) {
   for (const Layer& layer : graph.layers) layers.push_back(describe(layer, graph));
   find_lifetimes(*this);
@@ -163,7 +163,26 @@ Network::Network(const LayerGraph& layer_graph, const isa::Target* system)
   }
   parallel_for(layers.size(), [&](size_t index) {
     const Operation& operation = graph.layers[index].operation;
-    if (operation.filters) layers[index].filter_bytes = estimate_filter_bytes(*target->npu, operation);
+    if (!operation.filters) return;
+    LayerTraits& traits = layers[index];
+    traits.filter_bytes = estimate_filter_bytes(*target->npu, operation);
+    const std::hash<std::string_view> hash;
+    // With all that decides which orders are legal.
+    const auto& [y, x] = operation.window;
+    const int shape[] = {static_cast<int>(operation.kind),
+                         static_cast<int>(operation.inputs[0].dtype),
+                         operation.filters->count,
+                         y.size,
+                         y.stride,
+                         y.dilation,
+                         x.size,
+                         x.stride,
+                         x.dilation};
+    traits.filter_hash =
+        hash(text_of(bytes_of(operation.filters->weights))) ^ hash(text_of(bytes_of(std::span(shape))));
+    if (const auto found = constants.codings.find(traits.filter_hash); found != constants.codings.end()) {
+      traits.stored = found->second;
+    }
   });
 }
 

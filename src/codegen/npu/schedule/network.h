@@ -1,6 +1,6 @@
 #pragma once
 
-#include "codegen/npu/command.h"
+#include "codegen/npu/constant_pool.h"
 #include "codegen/npu/layer.h"
 #include "isa/target.h"
 
@@ -38,6 +38,8 @@ struct LayerTraits {
       kNoBuffer;              // an input that dies here, and that the output can replace element by element
   int64_t filter_bytes = 0;   // encoded; an estimate
   int64_t operand_bytes = 0;  // of constant inputs
+  size_t filter_hash = 0;
+  FilterCoding stored;  // by an earlier profile, if it has slices
 };
 
 struct BufferTraits {
@@ -58,7 +60,7 @@ struct Placement {
 
 class Network {
  public:
-  Network(const LayerGraph& layer_graph, const isa::Target* system);
+  Network(const LayerGraph& layer_graph, const isa::Target* system, const ConstantPool& constants = {});
 
   int layer_count() const { return static_cast<int>(graph.layers.size()); }
   Region sram() const {

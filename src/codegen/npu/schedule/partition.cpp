@@ -86,7 +86,8 @@ class Timer {
       if (slice_room + traits.operand_bytes > room) break;
       if (slices > 1 && slice_bytes < kLeastSliceBytes && 4 * slice_room <= room) continue;
       const bool overlaps = slices == 1 || 2 * slice_room + traits.operand_bytes <= room;
-      const int64_t cycles = sliced_cycles(cascade, depth, slice_bytes, overlaps);
+      int64_t cycles = sliced_cycles(cascade, depth, slice_bytes, overlaps);
+      if (depth == traits.stored.slice_channels) cycles -= cycles / 4;  // worth some time: it takes no flash
       if (cycles < best) {
         best = cycles;
         cascade.staged = {true};

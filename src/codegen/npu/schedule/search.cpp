@@ -21,9 +21,9 @@ struct Candidate {
 // decide.
 class Search {
  public:
-  Search(const LayerGraph& graph, const ScheduleOptions& options)
+  Search(const LayerGraph& graph, const ScheduleOptions& options, const ConstantPool& constants)
       : options_(options),
-        network_(graph, options.target),
+        network_(graph, options.target, constants),
         costs_(network_),
         layouts_(network_, options.alignment),
         emitter_(network_),
@@ -200,7 +200,7 @@ class Search {
 }  // namespace
 
 Schedule schedule(const LayerGraph& graph, const ScheduleOptions& options, ConstantPool& constants) {
-  return Search(graph, options).run(constants);
+  return Search(graph, options, constants).run(constants);
 }
 
 }  // namespace carina::npu

@@ -24,9 +24,9 @@ class TimelineMaker {
       const Stripes& stripes = *layout_.stripes[cascade_];
       for (const Stripe& stripe : stripes.stripes) {
         const int depth = network_.graph.layers[stripe.layer].output.extent.c;
-        const int slice = cascade.slice_channels > 0 ? cascade.slice_channels : depth;
+        const int slice = slice_channels(stripe.layer);
         for (int first = 0; first < depth; first += slice) {
-          if (first > 0) ++load_;
+          if (first > 0 && cascade.slice_channels > 0) ++load_;
           add_kernel(stripe.layer, stripes.output_rows(network_, stripe),
                      {first, std::min(first + slice, depth)});
         }
@@ -36,6 +36,22 @@ class TimelineMaker {
   }
 
  private:
+  int slice_channels(int layer) const {
+    const Cascade& cascade = layout_.cascades[cascade_];
+    if (cascade.slice_channels > 0) return cascade.slice_channels;
+    const int stored = network_.layers[layer].stored.slice_channels;
+    return stored > 0 ? stored : network_.graph.layers[layer].output.extent.c;
+  }
+
+  WeightOrder weight_order(const Piece& piece) const {
+    const FilterCoding& stored = network_.layers[piece.layer].stored;
+    if (slice_channels(piece.layer) == stored.slice_channels) {
+      return stored.orders[piece.channels.begin / stored.slice_channels];
+    }
+    const Residence residence{layout_.placement, layout_.cascades[cascade_].layers, piece.staged};
+    return costs_.of(piece.layer, usual_rows(piece.layer), piece.channels.size(), residence).config.order;
+  }
+
   // The height of most of the layer's stripes, which the order of its weights should suit.
   int usual_rows(int layer) const {
     const Stripes& stripes = *layout_.stripes[cascade_];
@@ -59,8 +75,7 @@ class TimelineMaker {
       piece.load = load_;
       piece.kernels.begin = kernel;
       if (operand == kNoBuffer) {
-        const Residence residence{layout_.placement, cascade.layers, piece.staged};
-        piece.order = costs_.of(layer, usual_rows(layer), channels.size(), residence).config.order;
+        piece.order = weight_order(piece);
         piece.bytes = network_.layers[layer].filter_bytes * channels.size() /
                       network_.graph.layers[layer].output.extent.c;
       } else {
