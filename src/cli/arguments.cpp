@@ -177,7 +177,7 @@ class Parser {
     driver::QuantizeOptions& quantize = a_.options.quantize;
     text("--calibrate", "DATA.npz", quantize.calibration_file, "Quantise a float model, using these samples");
     choice("--activations", {"int8", "int16"}, quantize.activations, "Quantised activations");
-    choice("--io-type", {"float32", "int8", "int16"}, quantize.io_type,
+    choice("--io-type", {"float32", "int8", "uint8", "int16"}, quantize.io_type,
            "A quantised model's inputs and outputs");
   }
 
@@ -224,7 +224,9 @@ class Parser {
         ->allow_extra_args(false);
     flag("--per-operator,--verbose-performance", a_.per_operator, "Show each operator's cycles");
     option(
-        "--print-ir", "PASS", "Print the graph after import, specialize, expand, fold, simplify or all",
+        "--print-ir", "PASS",
+        "Print the graph after import, specialize, builtins, quantize, expand, fold, layout, affine, "
+        "simplify or all",
         [&](const std::string& pass) { a_.print_ir = choose("--print-ir", pass, choices_["--print-ir"]); });
     text("--list-configs", "FILE", a_.list_configs, "List the systems and memory modes of a vela.ini");
     flag("--list-config-files", a_.list_config_files, "")->group("");
@@ -378,7 +380,9 @@ class Parser {
   std::map<std::string, Strings> choices_{
       {"--optimise", {"Performance", "Size"}},
       {"--host", {"native", "x86-64", "aarch64", "cortex-m55", "cortex-m85"}},
-      {"--print-ir", {"import", "specialize", "expand", "fold", "simplify", "all"}},
+      {"--print-ir",
+       {"import", "specialize", "builtins", "quantize", "expand", "fold", "layout", "affine", "simplify",
+        "all"}},
       {"completion", {"bash", "zsh", "fish"}}};
 };
 

@@ -84,6 +84,8 @@ int compile(const Arguments& arguments) {
   const driver::Artifact artifact(driver::describe(compilation));
   std::string summary = driver::summary_text(artifact);  // what the simulator rejects is not written
   if (arguments.per_operator) summary += "\n" + driver::operator_table(artifact, artifact.slowest_profile());
+  summary += driver::quantization_text(compilation.quantization, arguments.per_operator);
+  extras.quantization = &compilation.quantization;
   if (!arguments.dry_run) {
     extras.files = driver::save(compilation, destination.path);
     if (!destination.summary_csv.empty()) {

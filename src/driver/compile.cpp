@@ -120,12 +120,14 @@ Compilation compile(const Model& model, std::span<const shape::Profile> profiles
   check_model(model.graph);
   show_ir(options, "import", model.graph);
 
+  Quantizer quantizer(model.graph, profiles.front(), options);
   ir::Graph largest;
   int64_t largest_bytes = -1;
   for (const shape::Profile& profile : profiles) {
     const auto compile_profile = [&] {
-      const ir::Graph graph = shape::specialize(model.graph, profile);
+      ir::Graph graph = shape::specialize(model.graph, profile);
       show_ir(options, "specialize", graph);
+      graph = quantizer.apply(std::move(graph));
       if (result.plans.empty()) result.operators = list_operators(graph);
       const LoweredGraph lowered = run_passes(graph, result.target, options);
       Plan& plan =
@@ -137,6 +139,7 @@ Compilation compile(const Model& model, std::span<const shape::Profile> profiles
     profiles.size() == 1 ? compile_profile()
                          : with_context("profile " + profile.str(model.graph), compile_profile);
   }
+  result.quantization = std::move(quantizer.report);
   if (options.pareto) result.tradeoffs = find_tradeoffs(largest, plan_options(result));
   return result;
 }
@@ -145,8 +148,9 @@ std::vector<Tradeoff> find_tradeoffs(const Model& model, const Artifact& compile
   const Description& description = compiled.description();
   if (!description.target) refuse("the compiled file has no NPU, and so no curve of cycles against SRAM");
   const Compilation same{.options = {.format = description.format}, .target = description.target};
+  const shape::Profile profile = compiled.profiles()[compiled.slowest_profile()].shapes();
   const ir::Graph graph =
-      shape::specialize(model.graph, compiled.profiles()[compiled.slowest_profile()].shapes());
+      Quantizer(model.graph, profile, same.options).apply(shape::specialize(model.graph, profile));
   return find_tradeoffs(run_passes(graph, same.target, same.options).graph, plan_options(same));
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "driver/artifact.h"
+#include "driver/quantizer.h"
 #include "frontend/tflite.h"
 
 namespace carina::driver {
@@ -19,6 +20,7 @@ struct Compilation {
   std::vector<Plan> plans;  // one for each profile
   npu::ConstantPool constants;
   std::vector<Tradeoff> tradeoffs;
+  QuantizationReport quantization;
 };
 
 // A .tflite or .onnx file. The graph takes the file's name, without its folder and ending.
@@ -37,7 +39,7 @@ Description describe(const Compilation& compilation);
 // The content of a .carina, .tflite or .npz file, as options.format says.
 Bytes serialize(const Compilation& compilation);
 
-// Writes the file, and a library's header beside it. Returns the paths.
+// Writes the file, a library's header beside it, and --emit-quantized's model. Returns the paths.
 std::vector<std::string> save(const Compilation& compilation, const std::string& path);
 
 }  // namespace carina::driver

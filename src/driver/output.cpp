@@ -64,6 +64,19 @@ void add_self_test(const Compilation& compilation, LibraryOptions& library) {
   library.test_outputs = program->make_runner()->run(library.test_inputs);
 }
 
+std::vector<std::string> save_artifact(const Compilation& compilation, const std::string& path) {
+  if (compilation.options.format != Format::kLibrary) {
+    write_file(path, serialize(compilation));
+    return {path};
+  }
+  LibraryOptions options{.name = std::filesystem::path(path).stem()};
+  if (compilation.options.self_test) add_self_test(compilation, options);
+  const Library library = write_library(package_contents(compilation), options);
+  const std::string header = std::filesystem::path(path).replace_extension(".h");
+  write_files({{path, library.archive}, {header, bytes_of(library.header)}});
+  return {path, header};
+}
+
 }  // namespace
 
 cpu::Options cpu_options(const Compilation& compilation) {
@@ -113,16 +126,12 @@ Bytes serialize(const Compilation& compilation) {
 }
 
 std::vector<std::string> save(const Compilation& compilation, const std::string& path) {
-  if (compilation.options.format != Format::kLibrary) {
-    write_file(path, serialize(compilation));
-    return {path};
+  std::vector<std::string> paths = save_artifact(compilation, path);
+  if (const std::string& quantized = compilation.options.quantize.emit_quantized; !quantized.empty()) {
+    write_file(quantized, compilation.quantization.model);
+    paths.push_back(quantized);
   }
-  LibraryOptions options{.name = std::filesystem::path(path).stem()};
-  if (compilation.options.self_test) add_self_test(compilation, options);
-  const Library library = write_library(package_contents(compilation), options);
-  const std::string header = std::filesystem::path(path).replace_extension(".h");
-  write_files({{path, library.archive}, {header, bytes_of(library.header)}});
-  return {path, header};
+  return paths;
 }
 
 }  // namespace carina::driver

@@ -8,17 +8,12 @@
 #include "ir/primitives.h"
 #include "ir/text.h"
 #include "passes/expand.h"
+#include "passes/layout/layout.h"
 #include "passes/simplify.h"
 #include "support/text.h"
 
 namespace carina::driver {
 namespace {
-
-std::vector<Bytes> evaluate(const ir::Graph& graph) {
-  std::vector<Bytes> values;
-  for (const ir::Tensor& output : cpu::evaluate(graph)) values.push_back(*output.data);
-  return values;
-}
 
 // The list of passes, in their order.
 LoweredGraph lower(ir::Graph graph, passes::ExpandOptions expansion, const CompileOptions& options) {
@@ -27,13 +22,19 @@ LoweredGraph lower(ir::Graph graph, passes::ExpandOptions expansion, const Compi
     run();
     show_ir(options, name, graph);
   };
-  expansion.evaluate = evaluate;
+  expansion.evaluate = evaluate_constants;
   pass("expand", [&] {
     for (auto& [origin, reason] : passes::expand(graph, expansion)) lowered.kept.push_back({origin, reason});
   });
-  pass("fold", [&] { passes::fold_constants(graph, evaluate); });
-  pass("simplify",
-       [&] { options.as_reference ? void(ir::remove_dead(graph)) : passes::simplify(graph, evaluate); });
+  pass("fold", [&] {
+    passes::fold_constants(graph, evaluate_constants);
+    ir::remove_dead(graph);
+  });
+  if (!options.as_reference) {
+    pass("layout", [&] { passes::choose_layouts(graph); });
+    pass("affine", [&] { passes::fold_affine(graph); });
+    pass("simplify", [&] { passes::simplify(graph, evaluate_constants); });
+  }
   lowered.graph = std::move(graph);
   return lowered;
 }
@@ -105,6 +106,12 @@ LoweredGraph lower_for_interpreter(const ir::Graph& graph, const isa::Target& ta
 }
 
 }  // namespace
+
+std::vector<Bytes> evaluate_constants(const ir::Graph& graph) {
+  std::vector<Bytes> values;
+  for (const ir::Tensor& output : cpu::evaluate(graph)) values.push_back(*output.data);
+  return values;
+}
 
 void show_ir(const CompileOptions& options, std::string_view pass, const ir::Graph& graph) {
   if (options.print_ir) options.print_ir(pass, ir::print(graph, {.max_elements = 8, .origins = true}));

@@ -14,6 +14,9 @@ struct LoweredGraph {
 LoweredGraph run_passes(const ir::Graph& graph, const std::optional<isa::Target>& target,
                         const CompileOptions& options);
 
+// The passes' Evaluator: the CPU back end.
+std::vector<Bytes> evaluate_constants(const ir::Graph& graph);
+
 // Shows the graph to options.print_ir.
 void show_ir(const CompileOptions& options, std::string_view pass, const ir::Graph& graph);
 

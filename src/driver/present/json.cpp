@@ -156,6 +156,14 @@ std::string summary_json(const Artifact& artifact, const SummaryExtras& extras) 
   Json json = summary(artifact, extras.operators);
   json["files"] = extras.files;
   json["notes"] = extras.notes;
+  if (extras.quantization && extras.quantization->samples > 0) {
+    const auto error_json = [](const QuantizationError& e) {
+      return Json{{"name", e.name}, {"sqnr", e.sqnr}};
+    };
+    json["quantization"] = {{"samples", extras.quantization->samples},
+                            {"layers", list(extras.quantization->layers, error_json)},
+                            {"outputs", list(extras.quantization->outputs, error_json)}};
+  }
   if (extras.commands) json["commands"] = artifact.disassembly();
   return dump(json);
 }

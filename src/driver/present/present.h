@@ -1,5 +1,6 @@
 #pragma once
 
+#include "driver/quantizer.h"
 #include "driver/run.h"
 #include "driver/validate.h"
 
@@ -14,10 +15,13 @@ std::string signature_text(const Artifact& artifact);
 std::string operator_table(const Artifact& artifact, int profile);
 std::string run_text(const Artifact& artifact, const RunResult& result);
 std::string validation_text(const Validation& validation);
+// The outputs' errors, with those of all layers or of the ones that lose most. Empty without --calibrate.
+std::string quantization_text(const QuantizationReport& report, bool all_layers);
 
 struct SummaryExtras {
   std::vector<std::string> files, notes;
   bool operators = false, commands = false;
+  const QuantizationReport* quantization = nullptr;
 };
 
 // Each is one object.

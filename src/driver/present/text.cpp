@@ -177,6 +177,31 @@ std::string run_text(const Artifact& artifact, const RunResult& result) {
   return text;
 }
 
+std::string quantization_text(const QuantizationReport& report, bool all_layers) {
+  constexpr size_t kWorstLayers = 3;
+  constexpr double kPoorSqnr = 15;
+  if (report.samples == 0) return "";
+  std::vector<QuantizationError> layers = report.layers;
+  if (!all_layers) {
+    std::ranges::stable_sort(layers, {}, &QuantizationError::sqnr);
+    layers.resize(std::min(layers.size(), kWorstLayers));
+  }
+  std::vector<Row> rows;
+  const auto add = [&](const char* kind, const QuantizationError& error) {
+    rows.push_back({fmt::format("{:.1f} dB", error.sqnr), kind, shortened(error.name)});
+  };
+  for (const QuantizationError& layer : layers) add(all_layers ? "layer" : "among the worst layers", layer);
+  for (const QuantizationError& output : report.outputs) add("output", output);
+  const bool is_poor =
+      std::ranges::any_of(report.outputs, [](const auto& error) { return error.sqnr < kPoorSqnr; });
+  return fmt::format("\nCalibrated on {} samples. Signal over quantisation noise:\n{}{}",
+                     grouped(report.samples), format_table(rows, "rll"),
+                     is_poor
+                         ? "That is little. Check the accuracy; --per-operator shows where it is lost, and "
+                           "--activations int16 keeps more.\n"
+                         : "");
+}
+
 std::string validation_text(const Validation& validation) {
   std::vector<Row> rows{{"Profile", "Values", "Differing", "Largest difference", "SQNR", "Output"}};
   bool exact = true;
