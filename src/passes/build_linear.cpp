@@ -63,10 +63,6 @@ Phases phases_of(const ir::WindowAxis& axis, const Ints& phases) {
   return result;
 }
 
-Value pick(Value x, int axis, const Ints& indices) {
-  return gather(x, x.builder->constant(DType::kInt32, {std::ssize(indices)}, indices), axis);
-}
-
 }  // namespace
 
 Value conv2d(Value x, Value weights, Value bias, ir::Window window, int64_t height, int64_t width,

@@ -173,6 +173,11 @@ Value gather(Value x, Value indices, int64_t axis, int batch_dims) {
   return reshape(rows, join({sublist(dims, 0, along), picked, sublist(dims, along + 1, dims.size())}));
 }
 
+Value pick(Value x, int64_t axis, const Ints& indices) {
+  if (indices == range(0, x.dim(axis))) return x;
+  return gather(x, x.builder->constant(DType::kInt32, {std::ssize(indices)}, indices), axis);
+}
+
 Value gather_nd(Value x, Value indices, int batch_dims) {
   const Ints dims = x.dims();
   const int64_t end = batch_dims + indices.dim(-1);

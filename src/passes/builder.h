@@ -73,6 +73,7 @@ Value tile(Value x, const Ints& repeats);
 Value broadcast_to(Value x, const Ints& dims);
 // As TFLite's. Indices are clamped, not wrapped.
 Value gather(Value x, Value indices, int64_t axis, int batch_dims = 0);
+Value pick(Value x, int64_t axis, const Ints& indices);
 Value gather_nd(Value x, Value indices, int batch_dims = 0);
 Value scatter_nd(Value x, Value indices, Value updates, std::string_view function = "replace");
 Value resize(Value x, int64_t height, int64_t width, bool bilinear, bool align_corners,

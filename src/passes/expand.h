@@ -59,6 +59,9 @@ struct Expansion {
 void register_expansion(Expansion expansion);
 std::vector<Expansion> all_expansions();
 
+// The TFLite and ONNX operators that have an expansion, as Markdown.
+std::string operator_tables();
+
 // The operator is valid, but its expansion does not cover this case.
 class Unsupported : public Error {
  public:

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "ir/graph.h"
+#include "ir/primitives.h"
 
 namespace carina::passes {
 
@@ -18,5 +18,18 @@ std::optional<Bytes> evaluate_tensor(const ir::Graph& graph, ir::TensorId id, co
 
 // The result of a primitive on constants, if it moves elements, or maps or reduces integers.
 std::optional<Bytes> fold_directly(const ir::Graph& graph, const ir::Node& node);
+
+// Passes integers through a node's OutputStage, into `dtype`.
+class OutputFunction {
+ public:
+  OutputFunction(const ir::Node& node, ir::DType dtype);
+
+  int64_t operator()(int64_t value, ir::Scale scale) const;
+
+  const ir::OutputStage stage;
+
+ private:
+  int64_t min_, max_;
+};
 
 }  // namespace carina::passes

@@ -153,28 +153,11 @@ Ints staged_operand(const ir::Graph& graph, const ir::Node& node, int operand, c
   return values;
 }
 
-// Passes values through a node's OutputStage.
-class Finisher {
- public:
-  Finisher(const ir::Node& node, DType dtype)
-      : stage(ir::OutputStage::of(node)), min_(bound(stage.min, dtype)), max_(bound(stage.max, dtype)) {}
-
-  int64_t operator()(int64_t value, ir::Scale scale) const {
-    const __int128 scaled = ir::apply(scale, stage.rounding, value);
-    return std::min(std::max(saturate(scaled + stage.zero_point), min_), max_);
-  }
-
-  const ir::OutputStage stage;
-
- private:
-  static int64_t bound(double limit, DType dtype) {
-    if (limit <= static_cast<double>(ir::min_value(dtype))) return ir::min_value(dtype);
-    return limit >= static_cast<double>(ir::max_value(dtype)) ? ir::max_value(dtype)
-                                                              : static_cast<int64_t>(limit);
-  }
-
-  int64_t min_, max_;
-};
+int64_t bound(double limit, DType dtype) {
+  if (limit <= static_cast<double>(ir::min_value(dtype))) return ir::min_value(dtype);
+  return limit >= static_cast<double>(ir::max_value(dtype)) ? ir::max_value(dtype)
+                                                            : static_cast<int64_t>(limit);
+}
 
 Ints fold_reduce(const ir::Graph& graph, const ir::Node& node) {
   const ir::Tensor& result = graph[node.outputs[0]];
@@ -188,7 +171,7 @@ Ints fold_reduce(const ir::Graph& graph, const ir::Node& node) {
   const int64_t* term = terms.data();
   for_each_offset(dims, strides_of(result.dims()), 0,
                   [&](int64_t to) { totals[to] = compute(combine, totals[to], *term++, {}); });
-  const Finisher finish(node, result.dtype());
+  const OutputFunction finish(node, result.dtype());
   for (int64_t& total : totals) total = finish(total, finish.stage.scale());
   return totals;
 }
@@ -209,7 +192,7 @@ Ints fold_integers(const ir::Graph& graph, const ir::Node& node, ir::Primitive p
   }
   const Ints b = node.has_input(1) ? staged_operand(graph, node, 1, dims) : a;
   const Ints otherwise = primitive == kSelect ? staged_operand(graph, node, 2, dims) : Ints{};
-  const Finisher finish(node, result.dtype());
+  const OutputFunction finish(node, result.dtype());
   const ir::OutputStage& out = finish.stage;
   const ir::Scale negative_scale = primitive == kPRelu ? ir::negative_scale_of(node) : out.scale();
   for (size_t i = 0; i < a.size(); ++i) {
@@ -221,6 +204,14 @@ Ints fold_integers(const ir::Graph& graph, const ir::Node& node, ir::Primitive p
 }
 
 }  // namespace
+
+OutputFunction::OutputFunction(const ir::Node& node, DType dtype)
+    : stage(ir::OutputStage::of(node)), min_(bound(stage.min, dtype)), max_(bound(stage.max, dtype)) {}
+
+int64_t OutputFunction::operator()(int64_t value, ir::Scale scale) const {
+  const __int128 scaled = ir::apply(scale, stage.rounding, value);
+  return std::min(std::max(saturate(scaled + stage.zero_point), min_), max_);
+}
 
 std::optional<Bytes> fold_directly(const ir::Graph& graph, const ir::Node& node) {
   const std::optional<ir::Primitive> primitive = ir::primitive_of(node);

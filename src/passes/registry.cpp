@@ -41,6 +41,22 @@ std::vector<Expansion> all_expansions() {
   return rows;
 }
 
+std::string operator_tables() {
+  std::string text;
+  const Expansions rows = all_expansions();
+  for (const auto& [domain, title] :
+       {std::pair(ir::kTfliteDomain, "TFLite"), std::pair(ir::kOnnxDomain, "ONNX")}) {
+    std::map<std::string, std::string> notes;
+    for (const Expansion& row : rows) {
+      if (row.domain == domain) notes[row.op] = row.note;
+    }
+    text += fmt::format("{}## {}\n\n| Operator | Types and limits |\n| --- | --- |\n",
+                        text.empty() ? "" : "\n", title);
+    for (const auto& [op, note] : notes) text += fmt::format("| `{}` | {} |\n", op, note);
+  }
+  return text;
+}
+
 std::optional<Expansion> find_expansion(const ir::Node& node) {
   const std::lock_guard lock(registry().mutex);
   const auto& rows = registry().rows;

@@ -136,7 +136,8 @@ Value pad_into_window(const Match& node) {
 
 Value trivial_pool(const Match& node) {
   const ir::Window window = ir::Window::of(*node.node);
-  if (window.y.size != 1 || window.x.size != 1 || is_padded(node)) return {};
+  if (window.y.size != 1 || window.x.size != 1 || is_padded(node.rewriter->builder.graph, *node.node))
+    return {};
   const Value picked =
       slice(node.input(0), {0, 0, 0, 0}, node.output().dims(), {1, window.y.stride, window.x.stride, 1});
   return unary(kRescale, picked, node.stages());
@@ -153,9 +154,9 @@ Value drop_neutral_operand(const Match& node) {
 
 }  // namespace
 
-bool is_padded(const Match& match) {
-  const ir::Window window = ir::Window::of(*match.node);
-  const Value x = match.input(0), result = match.output();
+bool is_padded(const ir::Graph& graph, const ir::Node& node) {
+  const ir::Window window = ir::Window::of(node);
+  const ir::Tensor &x = graph[node.inputs[0]], &result = graph[node.outputs[0]];
   return window.y.pad > 0 || window.x.pad > 0 || overhang(window.y, x.dim(1), result.dim(1)) > 0 ||
          overhang(window.x, x.dim(2), result.dim(2)) > 0;
 }

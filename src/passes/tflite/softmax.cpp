@@ -103,11 +103,13 @@ Value softmax16(Value x, Affine in, double beta) {
 }
 
 Results softmax_operator(const Op& op) {
-  const Value x = op.input(0);
+  Value x = op.input(0);
   const double beta = op.attributes.real("beta", 1);
   if (ir::is_float(x.dtype())) return softmax(beta == 1 ? x : x * beta, -1);
   const Affine in = affine_of(x);
   const DType dtype = op.output().dtype();
+  // A single class always gets everything.
+  if (x.dim(-1) == 1) x = op.builder.full(x.dtype(), x.dims(), 0);
   if (x.dtype() == kInt16) return softmax16(x, in, beta);
   if (ir::size_of(x.dtype()) != 1 || !is_quantized(op.output())) unsupported("these types are not supported");
   return x.dim(-1) == 2 ? two_class_softmax(op, x, in, beta, dtype) : softmax8(x, in, beta, dtype);

@@ -1,0 +1,1 @@
+carina_test(passes carina_passes)
