@@ -6,6 +6,7 @@
 #include <random>
 
 #include "isa/payload.h"
+#include "simulator/timing/timing.h"
 #include "simulator/weight_stream.h"
 #include "support/file.h"
 #include "tests/simulator/stream.h"
@@ -29,7 +30,7 @@ struct Compiled {
     const Table *model = flatbuffers::GetRoot<Table>(file.data()), *graph = tables(model, 2)->Get(0);
     for (const Table* op : *tables(graph, 3)) {
       const auto* inputs = op->GetPointer<const Ints*>(6);
-      if (inputs->size() < 4) continue;
+      if (op->GetPointer<const void*>(14) == nullptr) continue;  // only custom operators have these options
       const auto tensor = [&](int input) { return tables(graph, 0)->Get(inputs->Get(input)); };
       const auto data = [&](int input) {
         const auto* bytes = tables(model, 4)
@@ -47,8 +48,11 @@ struct Compiled {
 
   std::string fault(std::span<const uint32_t> words, Options options = {}) {
     const Region regions[] = {{}, {arena.data(), arena.size(), true}, {fast.data(), fast.size()}};
-    return message_of(
-        [&] { Simulator(isa::wrap_payload(*stream.npu, words), constants, options).run(regions); });
+    return message_of([&] {
+      const Simulator simulator(isa::wrap_payload(*stream.npu, words), constants, options);
+      simulator.run(regions);
+      time_program(simulator.program(), isa::make_target(*stream.npu));
+    });
   }
 
   std::vector<std::pair<int, isa::Instruction>> instructions() const {
