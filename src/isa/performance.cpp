@@ -15,9 +15,11 @@ int size_class(const Accelerator& npu) {
   return std::countr_zero(per_core) - (npu.family == Family::kU85 ? 7 : 5);
 }
 
+constexpr int kShortBurst = 64;
+
 // Measured transactions are up to twice as long as the burst length that Arm's files give for a memory.
-int burst_bytes(const Accelerator& npu, const Memory& memory, double own_limit) {
-  const int limit = static_cast<int>(own_limit);
+int burst_bytes(const Accelerator& npu, const Memory& memory, bool external) {
+  const int limit = external ? kShortBurst << static_cast<int>(npu.family) : kShortBurst;
   if (memory.burst_bytes == 1) return limit;  // not given
   return std::clamp(static_cast<int>(std::bit_floor(2U * memory.burst_bytes)), npu.bus_bytes, limit);
 }
@@ -38,9 +40,9 @@ Port port_of(const Target& target, const Calibration& constants, int index) {
   const bool pulsed = memory.pulse_on > 0;
   const double period = pulsed ? memory.pulse_on + memory.pulse_off : 4000;
   return {.lanes = std::min(lanes, memory.ports),
-          .burst_bytes = burst_bytes(npu, memory, external ? constants.ext_burst : constants.sram_burst),
+          .burst_bytes = burst_bytes(npu, memory, external),
           .read_latency = memory.read_latency + constants.port_latency,
-          .write_latency = memory.write_latency + constants.write_latency,
+          .write_latency = memory.write_latency + constants.port_latency,
           .max_reads = within(reads, memory.max_reads),
           .max_writes = within(writes, memory.max_writes),
           .pulse_on = pulsed ? memory.pulse_on : period,
@@ -50,11 +52,11 @@ Port port_of(const Target& target, const Calibration& constants, int index) {
 
 Buffers buffers_of(const Accelerator& npu, const Calibration& constants) {
   const auto whole = [](double value) { return static_cast<int>(value); };
-  Buffers buffers{.commands = {whole(constants.command_buffer), whole(constants.command_burst)},
-                  .scales = {whole(constants.scale_buffer) * npu.cores, whole(constants.scale_burst)},
+  Buffers buffers{.commands = {whole(constants.command_buffer), kShortBurst},
+                  .scales = {256 * npu.cores, kShortBurst},
                   .weights = {whole(constants.weight_buffer) * npu.cores},
                   .dma = {whole(constants.dma_buffer)},
-                  .input = {whole(constants.input_buffer)},
+                  .input = {128 * npu.bus_bytes},
                   .output_bytes = 2048 * npu.cores};
   if (npu.family != Family::kU85) return buffers;
   // In 16-byte words, from the smallest U85 to the largest.
@@ -112,11 +114,21 @@ double u85_output_cycles(const Accelerator& npu, const OutputUse& use) {
 
 }  // namespace
 
-const Calibration& calibration_of(Family family) {
-  static constexpr Calibration kFitted[] = {
-#include "isa/calibration.def"
+Calibration calibration_of(Family family) {
+  const auto by_family = [&](double u55, double u65, double u85) {
+    return family == Family::kU55 ? u55 : family == Family::kU65 ? u65 : u85;
   };
-  return kFitted[static_cast<int>(family)];
+  return {.port_latency = 3,
+          .word_cycles = 2,
+          .launch_cycles = 24,
+          .job_cycles = 12,
+          .block_cycles = 12,
+          .pipeline_cycles = 48,
+          .scale_cycles = by_family(1, 1, 0),
+          .pulse_phase = by_family(0, 0, 2250),
+          .command_buffer = by_family(256, 384, 1024),
+          .weight_buffer = by_family(512, 1664, 0),
+          .dma_buffer = by_family(512, 3072, 0)};
 }
 
 double most_beats_per_period(const Port& port, int bus_bytes) {
@@ -165,8 +177,8 @@ int padded_weights(const Accelerator& npu, const MacUse& use, int taps, int dept
 
 double decode_cycles_per_weight(const Accelerator& npu, bool fast_decoder, double bits_per_weight) {
   if (fast_decoder) return bits_per_weight > 4.5 ? 1.0 / 32 : 1.0 / 64;
-  // A weight outside the runs of zeros takes two bits at least.
-  const double coded = npu.family == Family::kU85 ? std::clamp(bits_per_weight / 2, 0.25, 1.0) : 1;
+  // Below four bits a weight, a stream is mostly runs of zeros, which decode up to four times as fast.
+  const double coded = npu.family == Family::kU85 ? std::clamp(bits_per_weight / 4, 0.25, 1.0) : 1;
   return coded / 8 / npu.weight_decoders;
 }
 

@@ -5,25 +5,23 @@
 // How fast the NPU's parts are. The simulator's timing model and the compiler's cost model both rest on this.
 namespace carina::isa {
 
-// What Arm does not publish, fitted to measurements for each family. docs/timing.md explains each.
+// What Arm does not publish, fitted to measurements by `./dev bench timing --refit`.
 struct Calibration {
-  // In cycles.
-  double port_latency = 0;     // the NPU's own share of a read's round trip
-  double write_latency = 0;    // likewise for a write
+  // In cycles, and the same for all families.
+  double port_latency = 0;     // the NPU's own share of a transaction's round trip
   double word_cycles = 0;      // to decode one command word
   double launch_cycles = 0;    // from an operation's command to its first request
   double job_cycles = 0;       // the MAC array idles between two jobs
   double block_cycles = 0;     // the output unit idles between two blocks
   double pipeline_cycles = 0;  // through the MAC array and the output unit
-  double scale_cycles = 0;     // to load one channel's scale and bias into the output unit
-  double pulse_phase = 0;      // how far into their period the timing adapters are at the start
-  // In bytes: the longest transactions.
-  double sram_burst = 0, ext_burst = 0, command_burst = 0, scale_burst = 0;
-  // In bytes: how far a channel may read ahead. Arm gives the last three for the U85.
-  double command_buffer = 0, scale_buffer = 0, weight_buffer = 0, dma_buffer = 0, input_buffer = 0;
+  // For each family.
+  double scale_cycles = 0;  // to load one channel's scale and bias into the output unit
+  double pulse_phase = 0;   // how far into their period the timing adapters are when a stream starts
+  // How many bytes a channel may read ahead. Arm gives the last two for the U85.
+  double command_buffer = 0, weight_buffer = 0, dma_buffer = 0;
 };
 
-const Calibration& calibration_of(Family family);
+Calibration calibration_of(Family family);
 
 // One AXI port as the NPU sees it: the memory's settings within the NPU's own limits.
 struct Port {
@@ -87,10 +85,14 @@ MicroBlock working_micro_block(const Accelerator& npu, MicroBlock named, bool is
 int kept_input_blocks(const Accelerator& npu, int jobs, int sub_kernels, int64_t ifm_block_bytes);
 
 inline constexpr int kMostU85InputBlocks = 4;
+// The U85 starts on a depthwise or pooling block as its first rows arrive. Quarters are fine enough.
+inline constexpr int kMostStrips = 4;
 inline constexpr int kDecodedWeights = 512;  // by which each decoder may be ahead of the MAC array
 
 // To store up to 16 channels of one pixel in the input RAM.
-inline double input_cycles_per_pixel(const Accelerator& npu) { return npu.macs == 2048 ? 0.5 : 1; }
+inline double input_cycles_per_pixel(const Accelerator& npu, bool bricks) {
+  return bricks && npu.macs == 2048 ? 0.5 : 1;
+}
 
 enum class OutputWork : uint8_t {
   kScale,      // after the MAC array; also the elementwise operations not named below

@@ -25,7 +25,7 @@ Access access_of(const FeatureMap& map, const Box& box) {
             .offset = map.address(box.y0, box.x0, first * 16),
             .run_bytes = int64_t{box.width()} * 16 * map.element_bytes,
             .loops = {{{ceil_div(box.c1, 16) - first, map.stride_c}, rows}},
-.pixel_groups = groups};
+            .pixel_groups = groups};
   }
   const int64_t pixel_bytes = int64_t{box.depth()} * map.element_bytes;
   const bool dense = map.stride_x == pixel_bytes;
@@ -33,7 +33,20 @@ Access access_of(const FeatureMap& map, const Box& box) {
           .offset = map.address(box.y0, box.x0, box.c0),
           .run_bytes = dense ? pixel_bytes * box.width() : pixel_bytes,
           .loops = {{{dense ? 1 : box.width(), map.stride_x}, rows}},
-.pixel_groups = groups};
+          .pixel_groups = groups};
+}
+
+double AxiPort::next_opening(Lane& lane, Direction& way, double time) const {
+  for (;; time = way.period_start + port_.period) {
+    if (time >= way.period_start + port_.period) {
+      const double passed = std::max(1.0, std::floor((time - way.period_start) / port_.period));
+      way.period += static_cast<uint64_t>(passed);
+      way.period_start += passed * port_.period;
+    }
+    Budget& budget = lane.budget(way);
+    if (budget.period != way.period) budget = {.period = way.period};
+    if (time - way.period_start < port_.pulse_on && budget.beats < port_.beats_per_period) return time;
+  }
 }
 
 }  // namespace carina::sim::timing

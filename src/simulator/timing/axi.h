@@ -129,7 +129,7 @@ class AxiPort {
     int limit = 1, slot = 0;
     double address_free = 0, data_free = 0;
     double period_start = 0;
-    int64_t period = 0;
+    uint64_t period = 0;
 
     void hold_slot(double until) {
       slot_free[slot] = until;
@@ -137,12 +137,14 @@ class AxiPort {
     }
   };
   struct Budget {
-    int64_t period = 0;
+    uint64_t period = 0;
     double beats = 0;
   };
   struct Lane {
     Direction reads, writes;
     std::array<Budget, 16> budgets;  // of the latest periods; reads and writes share them
+
+    Budget& budget(const Direction& way) { return budgets[way.period % budgets.size()]; }
   };
 
   Lane& next_lane(int& turn) {
@@ -151,22 +153,17 @@ class AxiPort {
   }
 
   double accept(Lane& lane, Direction& way, double time, int beats) const {
-    time = std::max({time, way.address_free, way.slot_free[way.slot]});
-    for (;; time = way.period_start + port_.period) {
-      if (time >= way.period_start + port_.period) {
-        const double passed = std::max(1.0, std::floor((time - way.period_start) / port_.period));
-        way.period += static_cast<int64_t>(passed);
-        way.period_start += passed * port_.period;
-      }
-      Budget& budget = lane.budgets[way.period & 15];
-      if (budget.period != way.period) budget = {.period = way.period};
-      if (time < way.period_start + port_.pulse_on && budget.beats < port_.beats_per_period) {
-        budget.beats += beats;
-        way.address_free = time + 1;
-        return time;
-      }
+    time = std::max(time, std::max(way.address_free, way.slot_free[way.slot]));
+    if (time >= way.period_start + port_.pulse_on || lane.budget(way).beats >= port_.beats_per_period)
+        [[unlikely]] {
+      time = next_opening(lane, way, time);
     }
+    lane.budget(way).beats += beats;
+    way.address_free = time + 1;
+    return time;
   }
+
+  double next_opening(Lane& lane, Direction& way, double time) const;
 
   isa::Port port_;
   std::array<Lane, 4> lanes_;

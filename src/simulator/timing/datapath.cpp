@@ -28,7 +28,8 @@ Datapath::Datapath(Scheduler& scheduler, Bus& bus, const isa::Accelerator& npu,
       output_write_(scheduler) {}
 
 std::array<Task, 7> Datapath::start_engines() {
-  return {load_inputs(), fetch_weights(), fetch_scales(), stream_inputs(), multiply(), make_outputs(), write_outputs()};
+  return {load_inputs(), fetch_weights(), fetch_scales(), stream_inputs(),
+          multiply(),    make_outputs(),  write_outputs()};
 }
 
 void Datapath::launch_next(double time) {
@@ -85,7 +86,8 @@ Task Datapath::load_job(KernelRun& run, const Block& block, const Job& job) {
     for (const Access& access : accesses) {
       if (access.pixel_groups == 0) continue;
       input_ram_free_ = std::max(input_ram_free_, self.now + bus_.read_latency(access.region)) +
-                        isa::input_cycles_per_pixel(npu_) * static_cast<double>(access.pixel_groups);
+                        isa::input_cycles_per_pixel(npu_, run.kernel.head().ifm.bricks) *
+                            static_cast<double>(access.pixel_groups);
     }
     co_await bus_.load(self, input_arrivals_, accesses, run.beats);
     input_ram_.filled.add(1, std::max({self.now, input_ram_free_, input_arrivals_.last().time}));
@@ -193,7 +195,8 @@ Task Datapath::multiply_job(KernelRun& run, const Block& block, int index, Deale
 Task Datapath::multiply_with_weights(KernelRun& run, int64_t bytes, double weights, double cycles) {
   Actor& self = mac_;
   const double cycles_per_byte = cycles / static_cast<double>(bytes);
-  const double decode_cycles_per_byte = weights * run.kernel.decode_cycles_per_weight() / static_cast<double>(bytes);
+  const double decode_cycles_per_byte =
+      weights * run.kernel.decode_cycles_per_weight() / static_cast<double>(bytes);
   const double lead = isa::kDecodedWeights * npu_.weight_decoders * cycles / weights;
   while (bytes > 0) {
     const Progress::Step delivery = co_await weights_.next(self);

@@ -5,13 +5,11 @@
 namespace carina::sim::timing {
 namespace {
 
-// The U85 starts on a depthwise or pooling block as its first rows arrive. Quarters are fine enough.
-constexpr int kMostStrips = 4;
-
 isa::Traversal traversal_of(const KernelOp& op) {
   if (op.kind == Kind::kDepthwise) return isa::Traversal::kDepthwise;
   if (!op.reduces_depth()) return isa::Traversal::kPool;
-  return op.kernel_first && op.kind == Kind::kConv ? isa::Traversal::kKernelFirst : isa::Traversal::kDepthFirst;
+  return op.kernel_first && op.kind == Kind::kConv ? isa::Traversal::kKernelFirst
+                                                   : isa::Traversal::kDepthFirst;
 }
 
 isa::OutputWork output_work_of(const KernelOp& op) {
@@ -25,7 +23,8 @@ isa::OutputWork output_work_of(const KernelOp& op) {
     case isa::ElementwiseMode::kMul: return kMul;
     case isa::ElementwiseMode::kDiv: return kDivide;
     case isa::ElementwiseMode::kAdd:
-    case isa::ElementwiseMode::kSub: return op.operand_scaling == isa::OperandScaling::kBoth16 ? kAdd : kScaledAdd;
+    case isa::ElementwiseMode::kSub:
+      return op.operand_scaling == isa::OperandScaling::kBoth16 ? kAdd : kScaledAdd;
     default: return kScale;
   }
 }
@@ -33,7 +32,9 @@ isa::OutputWork output_work_of(const KernelOp& op) {
 isa::OutputUse output_use_of(const KernelOp& op) {
   using enum isa::Transpose;
   return {.work = output_work_of(op),
-          .elementwise_inputs = op.kind != Kind::kElementwise ? 0 : op.ifm2.place == Place::kNone ? 1 : 2,
+          .elementwise_inputs = op.kind != Kind::kElementwise   ? 0
+                                : op.ifm2.place == Place::kNone ? 1
+                                                                : 2,
           .input_bytes = op.ifm.element_bytes,
           .output_bytes = op.ofm.element_bytes,
           .table = op.activation.function != Function::kNone,
@@ -113,12 +114,14 @@ void Kernel::plan_jobs() {
   const Job sample = job(first, 0);
   const Part channels = part(first, 0);
   const double bits = 8 * bytes * weight_fraction(sample, channels) / decoded_weights(sample, channels);
-  decode_cycles_per_weight_ = isa::decode_cycles_per_weight(*npu_, op.fast_decoder || op.kind == Kind::kMatMul, bits);
+  decode_cycles_per_weight_ =
+      isa::decode_cycles_per_weight(*npu_, op.fast_decoder || op.kind == Kind::kMatMul, bits);
 }
 
 void Kernel::plan_output() {
   const auto stream = [&](const FeatureMap& map) {
-    if (map.place == Place::kMemory && streamed_count_ < streamed_.size()) streamed_[streamed_count_++] = &map;
+    if (map.place == Place::kMemory && streamed_count_ < streamed_.size())
+      streamed_[streamed_count_++] = &map;
   };
   for (const KernelOp* link : links_) {
     output_cycles_per_element_ += isa::output_cycles_per_element(*npu_, output_use_of(*link));
@@ -144,7 +147,8 @@ Block Kernel::block(int64_t index) const {
               .depth_index = depth_index};
   if (is_u85() && uses_mac_array()) {
     block.slices = ceil_div(block.box.depth(), std::max(16, micro_.c));
-    if (!op.reduces_depth()) block.strips = std::min(kMostStrips, ceil_div(block.box.height(), micro_.h));
+    if (!op.reduces_depth())
+      block.strips = std::min(isa::kMostStrips, ceil_div(block.box.height(), micro_.h));
   }
   return block;
 }
@@ -189,12 +193,13 @@ Box Kernel::window_input(const Box& output, const Job& job) const {
   const auto first = [&](int at, int size) { return std::clamp(at >> halved, 0, size); };
   const auto end = [&](int last, int size) { return std::clamp((last >> halved) + 1, 0, size); };
   const int height = op.ifm.extent.h, width = op.ifm.extent.w;
-  return {first(output.y0 * window.stride_y + job.tap_y0 * window.dilation_y - window.pad_top, height),
-          end((output.y1 - 1) * window.stride_y + (job.tap_y1 - 1) * window.dilation_y - window.pad_top, height),
-          first(output.x0 * window.stride_x + job.tap_x0 * window.dilation_x - window.pad_left, width),
-          end((output.x1 - 1) * window.stride_x + (job.tap_x1 - 1) * window.dilation_x - window.pad_left, width),
-          job.c0,
-          job.c1};
+  return {
+      first(output.y0 * window.stride_y + job.tap_y0 * window.dilation_y - window.pad_top, height),
+      end((output.y1 - 1) * window.stride_y + (job.tap_y1 - 1) * window.dilation_y - window.pad_top, height),
+      first(output.x0 * window.stride_x + job.tap_x0 * window.dilation_x - window.pad_left, width),
+      end((output.x1 - 1) * window.stride_x + (job.tap_x1 - 1) * window.dilation_x - window.pad_left, width),
+      job.c0,
+      job.c1};
 }
 
 std::array<Access, 2> Kernel::loads(const Block& block, const Job& job, int strip) const {
@@ -208,8 +213,9 @@ std::array<Access, 2> Kernel::loads(const Block& block, const Job& job, int stri
 
 int64_t Kernel::accumulator_shares(const Block& block) const {
   if (!is_u85()) return kShares / 2;
-  const int64_t bytes = int64_t{round_up(block.box.height(), micro_.h)} * round_up(block.box.width(), micro_.w) *
-                        round_up(block.box.depth(), 16) * head().accumulator_bits / 8;
+  const int64_t bytes = int64_t{round_up(block.box.height(), micro_.h)} *
+                        round_up(block.box.width(), micro_.w) * round_up(block.box.depth(), 16) *
+                        head().accumulator_bits / 8;
   return std::min(bytes * (kShares / npu_->accumulator_ram_bytes), kShares) / block.parts();
 }
 
@@ -224,7 +230,9 @@ std::array<Access, 4> Kernel::weights() const {
   return streams;
 }
 
-std::array<Access, 2> Kernel::scales() const { return {access_of(head().scales[0]), access_of(head().scales[1])}; }
+std::array<Access, 2> Kernel::scales() const {
+  return {access_of(head().scales[0]), access_of(head().scales[1])};
+}
 
 double Kernel::mac_cycles(const Job& job, const Part& part) const {
   const Box& box = part.box;
@@ -235,8 +243,10 @@ double Kernel::mac_cycles(const Job& job, const Part& part) const {
 
 double Kernel::weight_fraction(const Job& job, const Part& part) const {
   const KernelOp& op = head();
-  const double used = static_cast<double>(part.box.depth()) * job.taps() * (op.reduces_depth() ? job.c1 - job.c0 : 1);
-  return used / (static_cast<double>(op.size.c) * op.window.h * op.window.w * (op.reduces_depth() ? op.ifm.extent.c : 1));
+  const double used =
+      static_cast<double>(part.box.depth()) * job.taps() * (op.reduces_depth() ? job.c1 - job.c0 : 1);
+  return used / (static_cast<double>(op.size.c) * op.window.h * op.window.w *
+                 (op.reduces_depth() ? op.ifm.extent.c : 1));
 }
 
 double Kernel::decoded_weights(const Job& job, const Part& part) const {
@@ -255,7 +265,8 @@ std::array<Access, 4> Kernel::streamed_inputs(const Box& box) const {
   if (op.kind == Kind::kResize) {
     const auto [y0, y1] = resize_input(op.resize_y, box.y0, box.y1, op.ifm.extent.h);
     const auto [x0, x1] = resize_input(op.resize_x, box.x0, box.x1, op.ifm.extent.w);
-    if (op.ifm.place == Place::kMemory) inputs[0] = access_of(op.ifm, {y0, y1, x0, x1, box.c0, box.c1});
+    inputs[0] = access_of(
+        op.ifm, {y0, y0 + std::max(y1 - y0, 2), x0, x1, box.c0, box.c1});  // at an edge, one row twice
   }
   return inputs;
 }
@@ -273,7 +284,9 @@ double Kernel::effort() const {
   for (const Access& stream : scales()) stream_bytes += static_cast<double>(stream.run_bytes);
   const double all_jobs = 1.0 * static_cast<double>(blocks()) * depth_jobs_ * sub_rows_ * sub_columns_;
   const double per_job = 4.0 * block(0).parts() + (uses_mac_array() ? bursts(op.ifm_block) / 4 : 0);
-  const double resized = op.kind == Kind::kResize ? bursts(op.ifm.extent) + op.size.h * bursts({2, op.ifm.extent.w, op.size.c}) : 0;
+  const double resized = op.kind == Kind::kResize
+                             ? bursts(op.ifm.extent) + op.size.h * bursts({2, op.ifm.extent.w, op.size.c})
+                             : 0;
   const double scattered = links_.back()->transpose == isa::Transpose::kHwc ? 1 : 16;
   return all_jobs * per_job + static_cast<double>(spatial_blocks()) * stream_bytes / 64 + resized +
          bursts(op.size) * (scattered + streamed_count_);

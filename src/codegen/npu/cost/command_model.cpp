@@ -174,7 +174,7 @@ CommandModel::Loads CommandModel::window_loads(const BlockConfig& config, const 
   const double columns = inputs_read(x, output.w, grid.across, sub_columns_, map.extent.w, upscale);
   const int pieces = grid.across * sub_columns_;
 
-  Loads loads{.jobs = grid.blocks * depth_.jobs};
+  Loads loads{.jobs = grid.blocks * depth_.jobs, .latency = input_ports_[0].read_latency()};
   int64_t block_bytes = 0;
   if (u85_) {
     const Extent block = rules_.input_block(config);
@@ -187,6 +187,7 @@ CommandModel::Loads CommandModel::window_loads(const BlockConfig& config, const 
   if (mixes_) {
     const int kept = isa::kept_input_blocks(npu_, depth_.depth_jobs, sub_rows_ * sub_columns_, block_bytes);
     passes += (depth_.blocks - 1.0) * (depth_.depth_jobs - kept) / depth_.depth_jobs;
+    loads.once_for_all_depths = kept == depth_.depth_jobs && depth_.blocks > 1;
     loads.jobs *= passes / depth_.blocks;
   }
   const int first_x_step = grid.across == 1 ? 0 : x.size == 1 ? grid.block.w * x.stride : 1;
@@ -196,7 +197,7 @@ CommandModel::Loads CommandModel::window_loads(const BlockConfig& config, const 
   const double pixel_groups =
       rows * columns * passes * ceil_div(map.extent.c, std::min(kBrick, depth_.job_channels));
   loads.cycles = std::max(input_ports_[0].read_cycles(loads.traffic[0], performance_.buffers.input.bytes),
-                          pixel_groups * isa::input_cycles_per_pixel(npu_));
+                          pixel_groups * isa::input_cycles_per_pixel(npu_, map.format == Format::kBricks));
   return loads;
 }
 
@@ -205,7 +206,7 @@ CommandModel::Loads CommandModel::elementwise_loads(const Grid& grid) const {
   const int depth = u85_ ? kBrick : depth_.job_channels;
   const int buffer = (u85_ ? performance_.buffers.streamed_input : performance_.buffers.input).bytes;
   Loads loads{.jobs = grid.blocks};
-  double pixel_groups = 0;
+  double storing = 0;
   for (size_t i = 0; i < operation_.inputs.size(); ++i) {
     if (operation_.inputs[i].scalar) continue;
     const Workload::Map& map = work_.inputs[i];
@@ -216,17 +217,19 @@ CommandModel::Loads CommandModel::elementwise_loads(const Grid& grid) const {
     loads.traffic[i] =
         row_traffic(map, input_ports_[i], input_bytes_, pixels, depth, grid.across == 1 ? 0 : grid.block.w) *
         times;
-    pixel_groups += times * pixels * ceil_div(map.extent.c, kBrick);
+    storing += times * pixels * ceil_div(map.extent.c, kBrick) *
+               isa::input_cycles_per_pixel(npu_, map.format == Format::kBricks);
   }
   // Both operands pass through one buffer in turn, so the slower port sets the pace.
   Traffic both = loads.traffic[0];
   both += loads.traffic[1];
   for (const int i : {0, 1}) {
     if (loads.traffic[i].beats == 0) continue;
+    loads.latency = std::max(loads.latency, input_ports_[i].read_latency());
     loads.cycles = std::max({loads.cycles, input_ports_[i].read_cycles(loads.traffic[i], buffer),
                              input_ports_[i].buffered_cycles(u85_ ? both : loads.traffic[i], buffer)});
   }
-  if (!u85_) loads.cycles = std::max(loads.cycles, pixel_groups * isa::input_cycles_per_pixel(npu_));
+  if (!u85_) loads.cycles = std::max(loads.cycles, storing);
   return loads;
 }
 
@@ -260,27 +263,30 @@ double CommandModel::array_cycles(const Grid& grid) const {
   return cycles;
 }
 
-Estimate CommandModel::estimate(const BlockConfig& config) {
-  prepare(config);
-  const isa::Calibration& constants = performance_.calibration;
-  const Extent& output = work_.output.extent;
-  Grid grid{.block = {std::min(config.block.h, output.h), std::min(config.block.w, output.w),
-                      std::min(config.block.c, output.c)},
-            .down = ceil_div(output.h, config.block.h),
-            .across = ceil_div(output.w, config.block.w)};
+CommandModel::Grid CommandModel::grid_of(const BlockConfig& config) const {
+  const Extent &output = work_.output.extent, &block = config.block;
+  Grid grid{.block = {std::min(block.h, output.h), std::min(block.w, output.w), std::min(block.c, output.c)},
+            .down = ceil_div(output.h, block.h),
+            .across = ceil_div(output.w, block.w)};
   grid.areas = 1.0 * grid.down * grid.across;
   grid.blocks = grid.areas * depth_.blocks;
-  const bool streams = u85_ && !uses_array_;
+  if (u85_) {
+    grid.slices = ceil_div(grid.block.c, std::max(kBrick, depth_.micro.c));
+    if (!mixes_) grid.strips = std::min(isa::kMostStrips, ceil_div(grid.block.h, depth_.micro.h));
+  }
+  return grid;
+}
 
-  const Loads loads = uses_array_ ? window_loads(config, grid) : elementwise_loads(grid);
-  const Traffic written = writes(grid);
-  const double array = uses_array_ ? array_cycles(grid) : 0;
+double CommandModel::output_cycles(const Grid& grid, const Traffic& written) const {
+  const isa::Calibration& constants = performance_.calibration;
   const double scale_loads =
-      operation_.filters ? grid.areas * constants.scale_cycles * output.c / npu_.cores : 0;
-  const double output_unit = depth_.output_cycles + grid.blocks * constants.block_cycles + scale_loads;
-  const double writing = output_port_.write_cycles(written);
-  const double out = std::max({output_unit, writing, grid.areas * scale_fetch_cycles_});
+      operation_.filters ? constants.scale_cycles * work_.output.extent.c / npu_.cores : 0;
+  const double unit = depth_.output_cycles + grid.blocks * constants.block_cycles + grid.areas * scale_loads;
+  return std::max({unit, output_port_.write_cycles(written), grid.areas * scale_fetch_cycles_});
+}
 
+std::array<double, 2> CommandModel::port_cycles(const Grid& grid, const Loads& loads,
+                                                const Traffic& written) const {
   std::array<Traffic, 2> reads, writes;
   for (const int i : {0, 1}) reads[input_ports_[i].index()] += loads.traffic[i];
   reads[filter_port_.index()] += depth_.weights * grid.areas;
@@ -288,41 +294,73 @@ Estimate CommandModel::estimate(const BlockConfig& config) {
   reads[command_port_.index()] +=
       command_port_.stream(4 * kCommandWords, performance_.buffers.commands.burst_bytes);
   writes[output_port_.index()] = written;
-  Estimate result;
+  std::array<double, 2> cycles{};
   for (const PortModel* port :
        {&input_ports_[0], &input_ports_[1], &output_port_, &filter_port_, &command_port_}) {
-    double& cycles = result.port_cycles[port->index()];
-    if (cycles == 0) cycles = port->busy_cycles(reads[port->index()], writes[port->index()]);
+    const int index = port->index();
+    if (cycles[index] == 0) cycles[index] = port->busy_cycles(reads[index], writes[index]);
   }
+  return cycles;
+}
 
-  // A job holds its share of the input RAM from its first request until it has been used.
-  const double read_latency = std::max(loads.traffic[0].beats > 0 ? input_ports_[0].read_latency() : 0,
-                                       loads.traffic[1].beats > 0 ? input_ports_[1].read_latency() : 0);
-  const double user = uses_array_ ? array : out;
-  const double strips = u85_ && !mixes_ ? std::min(4, ceil_div(grid.block.h, depth_.micro.h)) : 1;
-  const double slices = u85_ ? ceil_div(grid.block.c, std::max(kBrick, depth_.micro.c)) : 1;
-  const double held = streams ? 0
-                              : (loads.jobs - 1) * (read_latency + (loads.cycles + user) / loads.jobs /
-                                                                       (slices == 1 ? strips : 1));
-  const double turning = held / loads.slots;
-  const double ports = std::max(result.port_cycles[0], result.port_cycles[1]);
-  const double slowest = std::max({loads.cycles, array, out});
-  result.cycles = slower(slower(std::max({array, turning}), out), std::max(ports, loads.cycles));
+// A job holds its share of the input RAM from its first request until its last use. `use` is the time of all
+// uses.
+double CommandModel::input_ram_cycles(const Grid& grid, const Loads& loads, double use) const {
+  if (streams()) return 0;
+  const double load = loads.cycles / loads.jobs;
+  const double spare = loads.slots - depth_.jobs;
+  if (loads.once_for_all_depths &&
+      spare < depth_.jobs) {  // the next place's loads wait for the last block of this
+    const double job = use / (grid.blocks * depth_.jobs), before_last = (depth_.jobs - 1) * job;
+    const double late = loads.latency + std::max(load - before_last - spare * job,
+                                                 (depth_.jobs - spare) * load - 2 * before_last);
+    return use + (grid.areas - 1) * std::max(late, 0.0);
+  }
+  const double held = loads.latency + (load + use / loads.jobs) / (grid.slices == 1 ? grid.strips : 1);
+  return (loads.jobs - 1) * held / loads.slots;
+}
+
+// With two sets of accumulators, the output of each block runs beside the MAC array's work on the next. A
+// short last block in depth is a poor partner for the full ones on both sides.
+double CommandModel::paired_cycles(const Grid& grid, double array, double output) const {
+  if (u85_ || depth_.blocks == 1 || grid.areas == 1) return slower(array, output);
+  const int full_blocks = depth_.blocks - 1;
+  const double last =
+      1.0 * round_up(work_.output.extent.c - full_blocks * grid.block.c, depth_.micro.c) / grid.block.c;
+  const double pairs =
+      (full_blocks - 1) * slower(array, output) + slower(array * last, output) + slower(array, output * last);
+  return pairs / (full_blocks + last);
+}
+
+Estimate CommandModel::estimate(const BlockConfig& config) {
+  prepare(config);
+  const isa::Calibration& constants = performance_.calibration;
+  const Grid grid = grid_of(config);
+  const Loads loads = uses_array_ ? window_loads(config, grid) : elementwise_loads(grid);
+  const Traffic written = writes(grid);
+  const double array = uses_array_ ? array_cycles(grid) : 0, output = output_cycles(grid, written);
+
+  Estimate result{.port_cycles = port_cycles(grid, loads, written)};
+  const double computing = std::max(paired_cycles(grid, array, output),
+                                    input_ram_cycles(grid, loads, uses_array_ ? array : output));
+  const double moving = std::max({result.port_cycles[0], result.port_cycles[1], loads.cycles});
+  // The words of a command are decoded while the one before runs.
+  result.cycles = std::max(slower(computing, moving), kCommandWords * constants.word_cycles);
   result.waits_for_decoder = grid.areas * depth_.decode_cycles > 0.7 * result.cycles;
 
-  // One step of each stage passes before and after the slowest one works.
-  const double load_step = streams ? 0 : loads.cycles / loads.jobs / strips;
-  const double array_step = array / grid.blocks / (strips * slices);
-  const double out_step = out / grid.blocks / (strips * slices);
-  const double steps = (loads.cycles == slowest ? 0 : load_step) +
-                       (array == slowest ? 0 : array_step / (loads.cycles == slowest ? depth_.jobs : 1)) +
-                       (out == slowest || streams ? 0 : out_step);
+  // One step of each stage passes before or after the slowest one works.
+  const double slowest = std::max({loads.cycles, array, output}),
+               parts = grid.blocks * grid.strips * grid.slices;
+  double steps = 0;
+  if (!streams() && loads.cycles < slowest) steps += loads.cycles / (loads.jobs * grid.strips);
+  if (array < slowest) steps += array / parts / (loads.cycles == slowest ? depth_.jobs : 1);
+  if (!streams() && output < slowest) {  // the output starts on the first part that the last job finishes
+    steps +=
+        std::max(output / parts, output / grid.blocks - (array / grid.blocks - array / parts) / depth_.jobs);
+  }
   result.latency = constants.launch_cycles +
-                   std::max(read_latency, operation_.filters ? filter_port_.read_latency() : 0) + steps +
+                   std::max(loads.latency, operation_.filters ? filter_port_.read_latency() : 0) + steps +
                    constants.pipeline_cycles + (work_.output.chained ? 0 : output_port_.write_latency());
-  // Commands are decoded while the one before runs, and only two are in flight.
-  const double decoding = kCommandWords * constants.word_cycles;
-  result.cycles = std::max(result.cycles, decoding);
   return result;
 }
 

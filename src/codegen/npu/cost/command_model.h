@@ -47,14 +47,18 @@ class CommandModel {
     Extent block;  // within the output
     int down = 1, across = 1;
     double areas = 1, blocks = 1;
+    int slices = 1, strips = 1;  // U85: a block leaves the MAC array in this many parts
   };
 
   struct Loads {
     std::array<Traffic, 2> traffic;  // of each operand
-    double cycles = 0, jobs = 1;
+    double cycles = 0, jobs = 1, latency = 0;
+    bool once_for_all_depths = false;
     double slots = 2;  // jobs that the input RAM holds
   };
 
+  bool streams() const { return u85_ && !uses_array_; }  // its inputs bypass the input RAM
+  Grid grid_of(const BlockConfig& config) const;
   void prepare(const BlockConfig& config);
   void prepare_array(Depth& depth) const;
   Traffic row_traffic(const Workload::Map& map, const PortModel& port, int bytes, double pixels, int depth,
@@ -63,6 +67,10 @@ class CommandModel {
   Loads elementwise_loads(const Grid& grid) const;
   Traffic writes(const Grid& grid) const;
   double array_cycles(const Grid& grid) const;
+  double output_cycles(const Grid& grid, const Traffic& written) const;
+  std::array<double, 2> port_cycles(const Grid& grid, const Loads& loads, const Traffic& written) const;
+  double input_ram_cycles(const Grid& grid, const Loads& loads, double use) const;
+  double paired_cycles(const Grid& grid, double array, double output) const;
 
   const isa::Accelerator& npu_;
   const Workload& work_;

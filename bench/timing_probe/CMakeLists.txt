@@ -1,0 +1,2 @@
+add_executable(timing_probe probe.cpp)
+target_link_libraries(timing_probe PRIVATE carina_simulator)
