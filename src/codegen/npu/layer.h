@@ -23,12 +23,16 @@ struct Buffer {
   int64_t bytes() const { return shape.h * row_bytes(); }
 };
 
-// Offset and strides are in bytes, as if the buffer were whole and NHWC. Channels are adjacent.
+// Offset and strides are in bytes, as if the buffer were whole and NHWC.
 struct View {
   BufferId buffer = kNoBuffer;  // none: a scalar operand
   Extent extent;
   int element_bytes = 1;
   int64_t offset = 0, stride_y = 0, stride_x = 0;
+  // 0: channels are adjacent. Otherwise columns are, as the U85 can write them.
+  int64_t stride_c = 0;
+
+  int64_t channel_stride() const { return stride_c != 0 ? stride_c : element_bytes; }
 
   bool operator==(const View&) const = default;
 };

@@ -39,7 +39,8 @@ enum class Kind : uint8_t {
   kGreater,
   kAnd,
   kOr,
-  kAndNot,
+  kXor,
+  kDiv,  // of int32s; truncates. The divisor must not be 0.
   kMinPool,
   kArgMax,  // over x
   kMatMul,  // a 1x1 convolution whose weights are the second input
@@ -47,7 +48,8 @@ enum class Kind : uint8_t {
   kResizeBilinear,  // its weights sum to the product of the denominators; halves round away from zero
 };
 
-constexpr bool is_elementwise(Kind kind) { return kind >= Kind::kMul && kind <= Kind::kAndNot; }
+constexpr bool is_elementwise(Kind kind) { return kind >= Kind::kMul && kind <= Kind::kDiv; }
+constexpr bool is_resize(Kind kind) { return kind == Kind::kResizeNearest || kind == Kind::kResizeBilinear; }
 
 enum class Upscale : uint8_t { kNone, kNearest, kZeros };
 

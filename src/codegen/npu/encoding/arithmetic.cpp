@@ -14,6 +14,7 @@ using ir::Rounding;
 using Reason = std::optional<std::string>;
 
 constexpr int64_t kInt32Limit = int64_t{1} << 31;
+constexpr const char* kNarrowMultipliers = "the NPU scales 48-bit sums by multipliers of only 15 bits";
 
 ScaleRegister register_of(ir::Scale scale) { return {static_cast<uint32_t>(scale.multiplier), scale.shift}; }
 
@@ -188,7 +189,9 @@ class Derivation {
       case Kind::kReduceSum: return {};
       case Kind::kMatMul:
         if (result_.wide_accumulators) result_.output = register_of(*narrowed(scale, result_.rounding, 15));
-        return {};
+        return input_bytes_ == 2 && !result_.wide_accumulators && result_.rounding != Rounding::kDouble
+                   ? kNarrowMultipliers
+                   : Reason{};
       case Kind::kLeakyRelu: return leaky_relu_scales();
       case Kind::kResizeNearest:
       case Kind::kResizeBilinear:
@@ -260,7 +263,7 @@ class Derivation {
     // Double rounding is that of kernels whose own sums have 32 bits.
     if (input_bytes_ == 2 && !result_.wide_accumulators && result_.rounding != Rounding::kDouble &&
         largest_filter_sum(filters) * 32768 + largest_bias(filters) >= kInt32Limit) {
-      return "the NPU scales 48-bit sums by multipliers of only 15 bits";
+      return kNarrowMultipliers;
     }
     return {};
   }

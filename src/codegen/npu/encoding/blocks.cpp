@@ -62,7 +62,7 @@ BlockRules::BlockRules(const isa::Accelerator& npu, const Workload& work)
       work_(work),
       operation_(*work.operation),
       u85_(npu.family == isa::Family::kU85),
-      resizes_(operation_.kind == Kind::kResizeNearest || operation_.kind == Kind::kResizeBilinear),
+      resizes_(is_resize(operation_.kind)),
       wide_accumulators_(has_wide_accumulators(npu, operation_)),
       element_bytes_(ir::size_of(operation_.inputs[0].dtype)) {}
 

@@ -49,7 +49,7 @@ Box input_box(const KernelCommand& command, size_t operand, Box box) {
     }
     return box;
   }
-  if (operand == 1 || operation.kind == Kind::kResizeNearest || operation.kind == Kind::kResizeBilinear) {
+  if (operand == 1 || is_resize(operation.kind)) {
     return {.end = input};
   }
   const int upscale = operation.upscale == Upscale::kNone ? 1 : 2;

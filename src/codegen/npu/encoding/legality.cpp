@@ -49,9 +49,11 @@ Reason check_types(const Query& q) {
   if (input_bytes == 4 && !takes_32_bits) return "the NPU has this operation only for 8 and 16 bits";
   if (q.is({Kind::kArgMax}) && (output_bytes != 4 || operation.table))
     return "the NPU's indices have 32 bits";
+  if (q.is({Kind::kDiv, Kind::kClz}) && input_bytes != 4)
+    return "the NPU has this operation only for 32 bits";
   if (q.u85) return {};
 
-  if (q.is({Kind::kClz, Kind::kShiftLeft, Kind::kShiftRight}) && input_bytes != 4) {
+  if (q.is({Kind::kShiftLeft, Kind::kShiftRight}) && input_bytes != 4) {
     return "the NPU shifts only 32-bit values";
   }
   if (q.is({Kind::kClz, Kind::kShiftLeft}) && (output_bytes != 4 || operation.table)) {
@@ -182,8 +184,7 @@ std::optional<std::string> why_illegal(const isa::Accelerator& npu, const Operat
 
 bool can_chain(const isa::Accelerator& npu, std::span<const Operation* const> operations) {
   if (npu.family != isa::Family::kU85 || operations.size() > 4) return false;
-  const Kind first = operations[0]->kind;
-  if (first == Kind::kResizeNearest || first == Kind::kResizeBilinear) return false;
+  if (is_resize(operations[0]->kind)) return false;
   int from_memory = 1 - static_cast<int>(operations.size()), tables = 0;
   bool large_table = false;
   for (size_t i = 0; i < operations.size(); ++i) {

@@ -41,7 +41,7 @@ isa::ElementwiseMode elementwise_mode(Kind kind) {
   using enum isa::ElementwiseMode;
   constexpr isa::ElementwiseMode kModes[] = {kMul,     kAdd, kSub,        kMin,       kMax,   kLeakyRelu,
                                              kAbs,     kClz, kShiftRight, kShiftLeft, kEqual, kGreaterEqual,
-                                             kGreater, kAnd, kOr,         kAndNot};
+                                             kGreater, kAnd, kOr,         kXor,       kDiv};
   return kModes[static_cast<int>(kind) - static_cast<int>(Kind::kMul)];
 }
 
@@ -264,7 +264,7 @@ class U85Registers : CommonRegisters {
     set_inputs();
     if (is_elementwise(operation_.kind)) {
       set_operand_scales();
-    } else if (operation_.kind == Kind::kResizeNearest || operation_.kind == Kind::kResizeBilinear) {
+    } else if (is_resize(operation_.kind)) {
       set_resize();
     } else {
       set_window();

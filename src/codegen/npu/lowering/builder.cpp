@@ -9,15 +9,37 @@
 namespace carina::npu {
 namespace {
 
-constexpr int64_t kMaxAxis = 65536;
-constexpr int64_t kMaxLayersPerMap = 4096;
+// A single column of up to this size is stored and computed as a row, since micro-blocks are wider than high.
+// A larger one stays as it is, so that cascades can roll over it.
+constexpr int64_t kMaxTurnedBytes = 32768;
 
-// Splits each element into int16s, the widest type that pooling moves.
-Strided as_halfwords(Strided tensor) {
-  tensor.dims.push_back(tensor.element_bytes / 2);
-  tensor.strides.push_back(2);
-  tensor.element_bytes = 2;
-  return tensor;
+bool is_small_column(const Layer& layer, const LayerGraph& graph) {
+  const Operation& operation = layer.operation;
+  const auto fits = [&](const View& view) {
+    return view.buffer == kNoBuffer || (view.extent.w == 1 && graph.buffers[view.buffer].shape.h == 1);
+  };
+  return layer.output.extent.h > 1 && fits(layer.output) && std::ranges::all_of(layer.inputs, fits) &&
+         operation.window.x == ir::WindowAxis{} && operation.upscale == Upscale::kNone &&
+         operation.kind < Kind::kArgMax;
+}
+
+// With rows and columns exchanged.
+Layer turned(Layer layer) {
+  const auto turn = [](View& view) {
+    view.extent = {1, view.extent.h, view.extent.c};
+    view.stride_x = view.stride_y;
+    view.stride_y = std::abs(view.stride_x) * view.extent.w;
+  };
+  turn(layer.output);
+  std::ranges::for_each(layer.inputs, turn);
+  Operation& operation = layer.operation;
+  std::swap(operation.window.y, operation.window.x);
+  if (operation.filters && operation.filters->height > 1) {
+    Filters filters = *operation.filters;
+    std::swap(filters.height, filters.width);
+    operation.filters = std::make_shared<Filters>(std::move(filters));
+  }
+  return layer;
 }
 
 void insert_axis(std::vector<Strided>& tensors, int axis) {
@@ -27,12 +49,29 @@ void insert_axis(std::vector<Strided>& tensors, int axis) {
   }
 }
 
+// Cuts the last axis into pixels that fill whole micro-blocks, or else makes it one pixel.
+void split_row(std::vector<Strided>& tensors) {
+  const int last = tensors[0].rank() - 1;
+  const int64_t length = tensors[0].dims[last];
+  for (const int depth : {16, 8}) {
+    if (length % depth != 0 || length < 4 * depth) continue;
+    for (Strided& tensor : tensors) tensor = tensor.windows(last, length / depth, {depth, depth});
+    return;
+  }
+  insert_axis(tensors, last);
+}
+
 // The axis to loop over when there are more than three: the shortest that is not the channels.
 int shortest_outer_axis(const ir::Ints& dims) {
   return static_cast<int>(std::min_element(dims.begin(), dims.end() - 1) - dims.begin());
 }
 
 }  // namespace
+
+ir::DType signed_type(int bytes) {
+  using enum ir::DType;
+  return bytes == 1 ? kInt8 : bytes == 2 ? kInt16 : bytes == 4 ? kInt32 : kInt64;
+}
 
 Operation copy_operation(ir::DType dtype) {
   return {.kind = Kind::kSumPool, .inputs = {{.dtype = dtype}}, .output_type = dtype};
@@ -42,9 +81,10 @@ Strided LayerBuilder::allocate(const ir::Ints& dims, int element_bytes, const st
   const int64_t count = ir::element_count(dims);
   if (count > INT_MAX) refuse("tensor \"{}\" has {} elements; the limit is {}", name, count, INT_MAX);
   const int64_t c = dims.empty() ? 1 : dims.back(), w = dims.size() < 2 ? 1 : dims[dims.size() - 2];
-  const Extent shape =
-      count == 0 ? Extent{0, 1, 1}
-                 : Extent{static_cast<int>(count / (w * c)), static_cast<int>(w), static_cast<int>(c)};
+  Extent shape = count == 0
+                     ? Extent{0, 1, 1}
+                     : Extent{static_cast<int>(count / (w * c)), static_cast<int>(w), static_cast<int>(c)};
+  if (shape.w == 1 && count > 0 && count * element_bytes <= kMaxTurnedBytes) std::swap(shape.h, shape.w);
   graph_.buffers.push_back({name.empty() ? origin_.name + " (temporary)" : name, shape, element_bytes});
   return Strided::dense(static_cast<BufferId>(graph_.buffers.size()) - 1, element_bytes, dims);
 }
@@ -55,8 +95,23 @@ Strided LayerBuilder::constant(const ir::Tensor& tensor) {
   return result;
 }
 
+Strided LayerBuilder::constant(ir::DType dtype, const ir::Ints& dims, const ir::Ints& values) {
+  return constant(ir::Tensor::of_ints(dtype, dims, values));
+}
+
+bool LayerBuilder::is_complete(BufferId buffer) const {
+  int64_t written = 0;
+  for (const Layer& layer : graph_.layers) {
+    if (!layer.host && layer.output.buffer == buffer)
+      written += layer.output.extent.elements() * layer.output.element_bytes;
+  }
+  return written == 0 || written == graph_.buffers[buffer].bytes();
+}
+
 void LayerBuilder::emit(const Operation& operation, std::vector<Strided> inputs, const Strided& output) {
-  if (!output.has_adjacent_channels()) {
+  const bool transposes = is_u85() && !is_resize(operation.kind) && output.dims[1] > 1 &&
+                          output.strides[1] == output.element_bytes && output.strides[2] > 0;
+  if (!output.has_adjacent_channels() && !transposes) {
     const Strided temporary = allocate(output.dims, output.element_bytes);
     emit(operation, inputs, temporary);
     return copy(temporary, output);
@@ -69,6 +124,11 @@ void LayerBuilder::emit(const Operation& operation, std::vector<Strided> inputs,
     extents.push_back(layer.inputs.back().extent);
   }
   if (auto reason = why_illegal(npu(), operation, extents, layer.output.extent)) throw Unsupported{*reason};
+  if (is_small_column(layer, graph_)) {
+    Layer row = turned(layer);
+    for (Extent& extent : extents) std::swap(extent.h, extent.w);
+    if (!why_illegal(npu(), row.operation, extents, row.output.extent)) layer = std::move(row);
+  }
   graph_.layers.push_back(std::move(layer));
 }
 
@@ -77,7 +137,7 @@ void LayerBuilder::map(const Operation& operation, const std::vector<Strided>& i
   if (ir::element_count(output.dims) == 0) return;
   std::vector<Strided> tensors;
   for (const Strided& input : inputs) {
-    if (input.buffer != kNoBuffer) tensors.push_back(input.broadcast(output.dims));
+    if (input.buffer != kNoBuffer) tensors.push_back(input.with_rank(output.rank()).broadcast(output.dims));
   }
   tensors.push_back(output);
 
@@ -103,7 +163,7 @@ void LayerBuilder::map(const Operation& operation, const std::vector<Strided>& i
       inner[i].strides.insert(inner[i].strides.begin(), tensors[i].strides[0]);
     }
     tensors = inner;
-    if (rows == 1 && tensors[0].rank() == 2 && channels_work()) insert_axis(tensors, 1);
+    if (tensors[0].rank() == rows + 1 && channels_work()) split_row(tensors);
     if (!channels_work()) insert_axis(tensors, tensors[0].rank());
   }
   while (tensors[0].rank() < 3) insert_axis(tensors, 0);
@@ -115,7 +175,7 @@ void LayerBuilder::map(const Operation& operation, const std::vector<Strided>& i
     layers *= looped[axis];
     looped.erase(looped.begin() + axis);
   }
-  if (layers > kMaxLayersPerMap) throw Unsupported{fmt::format("it would take {} NPU operations", layers)};
+  if (layers > kMaxLayersPerStep) throw Unsupported{fmt::format("it would take {} NPU operations", layers)};
   map_axes(operation, std::move(tensors));
 }
 
@@ -158,26 +218,6 @@ void LayerBuilder::map_axes(const Operation& operation, std::vector<Strided> ten
         packed(operation.inputs[0].scalar ? tensors[0] : whole_first);
   }
   emit(operation, inputs, tensors.back());
-}
-
-void LayerBuilder::copy(const Strided& from, const Strided& to) {
-  if (from.same_as(to)) return;
-  if (to.element_bytes == 1) return map(copy_operation(ir::DType::kInt8), {from}, to);
-  if (to.element_bytes == 2) return map(copy_operation(ir::DType::kInt16), {from}, to);
-  copy(as_halfwords(from), as_halfwords(to));
-}
-
-Strided LayerBuilder::packed(const Strided& tensor) {
-  Strided result = allocate(tensor.dims, tensor.element_bytes);
-  copy(tensor, result);
-  return result;
-}
-
-Strided LayerBuilder::reshape(const Strided& tensor, const ir::Ints& dims) {
-  if (const auto view = tensor.reshaped(dims)) return *view;
-  const Strided result = allocate(dims, tensor.element_bytes);
-  copy(tensor, *result.reshaped(tensor.dims));
-  return result;
 }
 
 }  // namespace carina::npu

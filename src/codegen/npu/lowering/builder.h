@@ -1,9 +1,16 @@
 #pragma once
 
+#include <functional>
+
 #include "codegen/npu/lowering/strided.h"
 #include "isa/target.h"
+#include "support/error.h"
 
 namespace carina::npu {
+
+inline constexpr int64_t kMaxAxis = 65536;
+// Past this many layers for one step, the CPU is the better place.
+inline constexpr int64_t kMaxLayersPerStep = 4096;
 
 // Thrown when the NPU cannot compute something. The reason is shown to the user.
 struct Unsupported {
@@ -13,15 +20,23 @@ struct Unsupported {
 // Appends buffers and layers, and bridges between tensors of any rank and the NPU's three axes.
 class LayerBuilder {
  public:
-  // Without a target it can only allocate.
-  LayerBuilder(LayerGraph& graph, const isa::Target* target) : graph_(graph), target_(target) {}
+  using Way = std::function<void()>;
+
+  // Without a target it can only allocate. Unless it `weighs_costs`, it takes the first way that works.
+  LayerBuilder(LayerGraph& graph, const isa::Target* target, bool weighs_costs = true)
+      : graph_(graph), target_(target), weighs_costs_(weighs_costs) {}
 
   const isa::Target& target() const { return *target_; }
   const isa::Accelerator& npu() const { return *target_->npu; }
+  bool is_u85() const { return npu().family == isa::Family::kU85; }
   void set_origin(const ir::Origin& origin) { origin_ = origin; }
 
   Strided allocate(const ir::Ints& dims, int element_bytes, const std::string& name = "");
   Strided constant(const ir::Tensor& tensor);
+  Strided constant(ir::DType dtype, const ir::Ints& dims, const ir::Ints& values);
+
+  // Whether all of a buffer has been written, so that a layer may read more of it than it needs.
+  bool is_complete(BufferId buffer) const;
 
   // One layer, over [H,W,C] tensors. Scalar operands are given as Strided{}.
   void emit(const Operation& operation, std::vector<Strided> inputs, const Strided& output);
@@ -30,6 +45,9 @@ class LayerBuilder {
   void map(const Operation& operation, const std::vector<Strided>& inputs, const Strided& output);
 
   void copy(const Strided& from, const Strided& to);
+  // `donor`, if given, has the region's dimensions. Reading it saves reading a constant from flash.
+  void fill(const Strided& region, int64_t value, const Strided* donor = nullptr);
+  void pad(const Strided& input, const ir::Ints& before, int64_t value, const Strided& output);
   Strided packed(const Strided& tensor);                         // a dense copy
   Strided reshape(const Strided& tensor, const ir::Ints& dims);  // a view if there is one
 
@@ -56,13 +74,23 @@ class LayerBuilder {
     }
   }
 
+  // Keeps the layers of the fastest of the ways that do not throw Unsupported; if all do, throws what the
+  // first did. Later ways have to be clearly faster.
+  void choose(const std::vector<Way>& ways);
+
  private:
+  void copy_plainly(const Strided& from, const Strided& to);
+  void copy_transposing(const Strided& from, const Strided& to);
   void map_axes(const Operation& operation, std::vector<Strided> tensors);
 
   LayerGraph& graph_;
   const isa::Target* target_;
+  bool weighs_costs_;
   ir::Origin origin_;
 };
+
+// Elements that are only moved count as signed numbers of their size.
+ir::DType signed_type(int bytes);
 
 // The operation that moves elements unchanged.
 Operation copy_operation(ir::DType dtype);

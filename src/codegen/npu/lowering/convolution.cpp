@@ -6,12 +6,11 @@
 namespace carina::npu {
 namespace {
 
+using ir::DType;
+
 // All of the primitive's filters as [O,KH,KW,C/groups], without their zero point.
 Filters read_filters(const Site& site, bool depthwise) {
   const ir::Tensor& weights = site.tensor(1);
-  if (!weights.is_constant() || (site.node.has_input(2) && !site.tensor(2).is_constant())) {
-    throw Unsupported{"its weights or biases are not constant"};
-  }
   if (ir::size_of(weights.dtype()) != 1) throw Unsupported{"its weights have more than 8 bits"};
   const auto dim = [&](int axis) { return static_cast<int>(weights.dim(axis)); };
   Filters filters{dim(depthwise ? 3 : 0), dim(1), dim(2), depthwise ? 1 : dim(3)};
@@ -30,38 +29,7 @@ Filters read_filters(const Site& site, bool depthwise) {
     for (size_t i = 0; i < by_tap.size(); ++i)
       filters.weights[i % filters.count * taps + i / filters.count] = by_tap[i];
   }
-
   filters.biases = site.node.has_input(2) ? site.tensor(2).ints() : ir::Ints(filters.count);
-  const ir::OutputStage stage = ir::OutputStage::of(site.node);
-  for (int channel = 0; channel < filters.count; ++channel) filters.scales.push_back(stage.scale(channel));
-  return filters;
-}
-
-// The NPU dilates by 2 at most; zeros between the taps do the rest.
-Filters spread_taps(Filters filters, ir::Window& window) {
-  const auto take_gap = [](ir::WindowAxis& axis) {
-    const int gap = axis.dilation % 2 == 0 ? axis.dilation / 2 : axis.dilation;
-    axis.dilation /= gap;
-    axis.size = (axis.size - 1) * gap + 1;
-    return gap;
-  };
-  const int gap_y = take_gap(window.y), gap_x = take_gap(window.x);
-  if (gap_y == 1 && gap_x == 1) return filters;
-  if (int64_t{window.y.size} * window.x.size > 4096) throw Unsupported{"its dilated kernel is too large"};
-  const int64_t filter_size = int64_t{window.y.size} * window.x.size * filters.depth;
-  std::vector<int16_t> spread(filters.count * filter_size);
-  auto source = filters.weights.begin();
-  for (int filter = 0; filter < filters.count; ++filter) {
-    for (int y = 0; y < filters.height; ++y) {
-      for (int x = 0; x < filters.width; ++x, source += filters.depth) {
-        const int64_t tap = y * gap_y * window.x.size + x * gap_x;
-        std::copy_n(source, filters.depth, spread.begin() + filter * filter_size + tap * filters.depth);
-      }
-    }
-  }
-  filters.height = window.y.size;
-  filters.width = window.x.size;
-  filters.weights = std::move(spread);
   return filters;
 }
 
@@ -79,31 +47,99 @@ Filters bundle_groups(const Filters& all, int group_size, int first, int count) 
   return bundle;
 }
 
+// Reads the channels in between too, with weights of 0, which saves gathering them first.
+Windowed with_skipped_channels(Windowed work) {
+  const int64_t step = work.input.strides[3] / work.input.element_bytes;
+  const Filters& filters = *work.operation.filters;
+  Filters spread{
+      filters.count,  filters.height, filters.width, static_cast<int>((filters.depth - 1) * step + 1), {},
+      filters.biases, filters.scales};
+  spread.weights.resize(filters.weights.size() / filters.depth * spread.depth);
+  for (size_t i = 0; i < filters.weights.size(); ++i) {
+    spread.weights[i / filters.depth * spread.depth + i % filters.depth * step] = filters.weights[i];
+  }
+  work.input.dims[3] = spread.depth;
+  work.input.strides[3] = work.input.element_bytes;
+  work.operation.filters = std::make_shared<Filters>(std::move(spread));
+  return work;
+}
+
+// More channels than an axis may have become taps of a kernel.
+Windowed with_channels_as_taps(LayerBuilder& builder, Windowed work) {
+  const ir::Ints dims = work.input.dims;
+  int taps = 2;
+  while (taps < 4096 && (dims[3] % taps != 0 || dims[3] / taps > kMaxAxis)) ++taps;
+  const auto output = work.output.reshaped({1, dims[0] * dims[1] * dims[2], 1, work.output.dims[3]});
+  if (dims[3] % taps != 0 || work.operation.window != ir::Window{} || !output) return work;
+  Filters filters = *work.operation.filters;
+  filters.width = work.operation.window.x.size = taps;
+  filters.depth /= taps;
+  work.operation.filters = std::make_shared<Filters>(std::move(filters));
+  return {work.operation, builder.reshape(work.input, {1, output->dims[1], taps, dims[3] / taps}), *output};
+}
+
+void emit_dense(LayerBuilder& builder, const Windowed& work) {
+  const auto emit = [&](const Windowed& way) {
+    emit_windowed(builder, way.operation, way.input, way.output);
+  };
+  if (work.input.dims[3] > kMaxAxis) return emit(with_channels_as_taps(builder, work));
+  const int64_t step = work.input.strides[3] / work.input.element_bytes;
+  if (work.input.has_adjacent_channels() || step < 2 || step > 4 || !builder.is_complete(work.input.buffer))
+    return emit(work);
+  builder.choose({[&] { emit(work); }, [&] { emit(with_skipped_channels(work)); }});
+}
+
+void emit_groups(LayerBuilder& builder, Windowed work) {
+  const std::shared_ptr<const Filters> all = work.operation.filters;
+  const int groups = static_cast<int>(work.input.dims[3]) / all->depth, group_size = all->count / groups;
+  if (groups == 1) return emit_dense(builder, work);
+  if (all->depth == 1 && group_size == 1) {
+    work.operation.kind = Kind::kDepthwise;
+    return emit_windowed(builder, work.operation, work.input, work.output);
+  }
+  // The array takes 8 input channels at a time, so thin groups share a convolution at no cost.
+  const int bundled = std::max(1, 8 / all->depth);
+  for (int first = 0; first < groups; first += bundled) {
+    const int count = std::min(bundled, groups - first);
+    work.operation.filters = std::make_shared<Filters>(bundle_groups(*all, group_size, first, count));
+    emit_windowed(builder, work.operation, work.input.sliced(3, first * all->depth, count * all->depth),
+                  work.output.sliced(3, first * group_size, count * group_size));
+  }
+}
+
+// Weights or biases that are computed make it a product of matrices.
+void lower_computed_filters(const Site& site) {
+  LayerBuilder& builder = site.builder;
+  const Term x = site.term(0).in_memory(), weights = site.term(1).in_memory();
+  const ir::Ints& dims = site.output.dims;
+  if (site.primitive() != ir::Primitive::kConv2d || ir::Window::of(site.node) != ir::Window{} ||
+      weights.data.dims[3] != x.data.dims[3]) {
+    throw Unsupported{"its weights or biases are not constant"};
+  }
+  const Term a = x.seen_as(builder.reshape(x.data, {dims[0] * dims[1], dims[2], x.data.dims[3]}));
+  const Term b = weights.seen_as(builder.reshape(weights.data, {1, dims[3], x.data.dims[3]}));
+  builder.write_as(site.output, {dims[0] * dims[1], dims[2], dims[3]}, [&](const Strided& output) {
+    if (!site.node.has_input(2)) return multiply_matrices(builder, a, b, site.sink().seen_as(output));
+    const Sink sums = temporary(builder, output.dims, DType::kInt32);
+    multiply_matrices(builder, a, b, sums);
+    const Term biases = Term::of(builder.reshape(site.input(2), {1, 1, dims[3]}), site.tensor(2).dtype());
+    apply(builder, Kind::kAdd, {sums.term(), biases}, site.sink().seen_as(output));
+  });
+}
+
 }  // namespace
 
 void lower_convolution(const Site& site) {
-  const bool depthwise = ir::primitive_of(site.node) == ir::Primitive::kDepthwiseConv2d;
-  Operation operation = site.operation(Kind::kConv);
-  operation.output.scales = {ir::Scale{}};
-  operation.window = simplified_window(site);
-  Filters filters = spread_taps(read_filters(site, depthwise), operation.window);
-
-  const Strided input = site.input(0);
-  const int groups = static_cast<int>(input.dims[3]) / filters.depth, group_size = filters.count / groups;
-  if (groups == 1 || (filters.depth == 1 && group_size == 1)) {
-    if (groups > 1) operation.kind = Kind::kDepthwise;
-    operation.filters = std::make_shared<Filters>(std::move(filters));
-    return emit_windowed(site.builder, operation, input, site.output);
+  if (!site.tensor(1).is_constant() || (site.node.has_input(2) && !site.tensor(2).is_constant())) {
+    return lower_computed_filters(site);
   }
-
-  // The array takes 8 input channels at a time, so thin groups share a convolution at no cost.
-  const int bundled = std::max(1, 8 / filters.depth);
-  for (int first = 0; first < groups; first += bundled) {
-    const int count = std::min(bundled, groups - first);
-    operation.filters = std::make_shared<Filters>(bundle_groups(filters, group_size, first, count));
-    emit_windowed(site.builder, operation, input.sliced(3, first * filters.depth, count * filters.depth),
-                  site.output.sliced(3, first * group_size, count * group_size));
-  }
+  const Term x = site.term(0).in_memory();
+  write_or_widen(site.builder, site.sink(), [&](const Sink& sink) {
+    Filters filters = read_filters(site, site.primitive() == ir::Primitive::kDepthwiseConv2d);
+    Windowed work{with_filters(Kind::kConv, x, std::move(filters), sink), x.data, sink.data};
+    work.operation.window = ir::Window::of(site.node);
+    emit_groups(site.builder, work);
+  });
 }
 
 }  // namespace carina::npu

@@ -215,7 +215,7 @@ class GraphLowering {
 std::optional<std::string> why_unsupported(const ir::Graph& graph, const ir::Node& node,
                                            const isa::Target& target) {
   LayerGraph scratch;
-  LayerBuilder builder(scratch, &target);
+  LayerBuilder builder(scratch, &target, false);
   const auto input = [&](int operand) { return allocate_for(builder, graph[node.inputs[operand]]); };
   return builder.why_fails(
       [&] { lower_primitive({builder, graph, node, input, allocate_for(builder, graph[node.outputs[0]])}); });

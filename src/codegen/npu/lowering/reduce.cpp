@@ -1,17 +1,26 @@
+#include "codegen/npu/lowering/reduce.h"
+
 #include <algorithm>
 #include <numeric>
 
+#include "codegen/npu/lowering/site.h"
 #include "codegen/npu/lowering/window.h"
-#include "support/error.h"
+#include "support/math.h"
 
 namespace carina::npu {
 namespace {
+
+using ir::DType;
+
+// A larger image is reduced by operations that keep its rows, so that they can join a cascade.
+constexpr int64_t kLargeImageBytes = 32768;
 
 // The input with its reduced axes moved together, as [outer..., reduced..., inner].
 struct Reduction {
   Strided input;
   int64_t outer = 1, count = 1, inner = 1;
-  int64_t width = 1;  // of the last reduced axis
+  int64_t width = 1;    // of the last reduced axis
+  int64_t columns = 1;  // of the last outer axis
 };
 
 Reduction arrange(const Strided& input, const ir::Ints& axes) {
@@ -24,41 +33,150 @@ Reduction arrange(const Strided& input, const ir::Ints& axes) {
     if (!reduced(axis) && input.dims[axis] > 1) inner_axis = axis;
   }
   if (inner_axis >= 0 && input.strides[inner_axis] != input.element_bytes) inner_axis = -1;
-  std::ranges::stable_sort(order, {}, [&](int64_t axis) {
-    return axis == inner_axis ? 2 : reduced(axis) ? 1 : 0;
+  std::ranges::sort(order, {}, [&](int64_t axis) {
+    return std::pair(axis == inner_axis ? 2 : reduced(axis) ? 1 : 0, axis);
   });
 
   Reduction reduction{input.transposed(order)};
   for (const int64_t axis : order) {
-    (axis == inner_axis ? reduction.inner
-     : reduced(axis)    ? reduction.count
-                        : reduction.outer) *= input.dims[axis];
-    if (reduced(axis) && input.dims[axis] > 1) reduction.width = input.dims[axis];
+    const int64_t size = input.dims[axis];
+    (axis == inner_axis ? reduction.inner : reduced(axis) ? reduction.count : reduction.outer) *= size;
+    if (axis != inner_axis && size > 1) (reduced(axis) ? reduction.width : reduction.columns) = size;
   }
   return reduction;
 }
 
+// Combines the two halves of an axis until one element is left. It takes any operation, type and size.
+void reduce_by_halving(LayerBuilder& builder, Kind kind, Term x, int axis, const Sink& sink) {
+  const bool idempotent = kind == Kind::kMax || kind == Kind::kMin;
+  if (!idempotent) x = widened(builder, x);
+  for (int64_t count = x.data.dims[axis]; count > 2; count = ceil_div(count, 2)) {
+    const int64_t kept = ceil_div(count, 2), pairs = idempotent ? kept : count / 2;
+    const Sink halved = temporary(builder, x.data.sliced(axis, 0, kept).dims, x.dtype());
+    const auto part = [&](int64_t begin) { return Term::of(x.data.sliced(axis, begin, pairs), x.dtype()); };
+    apply(builder, kind, {part(0), part(count - pairs)}, halved.seen_as(halved.data.sliced(axis, 0, pairs)));
+    if (pairs < kept) builder.copy(x.data.sliced(axis, pairs, 1), halved.data.sliced(axis, pairs, 1));
+    x = x.seen_as(halved.data);
+  }
+  if (x.data.dims[axis] == 1) return rescale(builder, x, sink);
+  apply(builder, kind, {x.seen_as(x.data.sliced(axis, 0, 1)), x.seen_as(x.data.sliced(axis, 1, 1))}, sink);
+}
+
+class Reducer {
+ public:
+  Reducer(LayerBuilder& builder, Kind kind, const Term& x, const ir::Ints& axes, const Sink& sink)
+      : builder_(builder), kind_(kind), x_(x), r_(arrange(x.data, axes)), sink_(sink) {}
+
+  void run() {
+    const bool extreme = kind_ == Kind::kMax || kind_ == Kind::kMin;
+    const bool large = r_.inner == 1 && r_.outer > r_.columns &&
+                       r_.outer * r_.count * x_.data.element_bytes > kLargeImageBytes;
+    if (r_.count == 1)
+      return write({r_.outer, r_.inner},
+                   [&](const Sink& sink) { rescale(builder_, input(sink.data.dims), sink); });
+    if (kind_ == Kind::kAdd && r_.inner == 1 && succeeds(&Reducer::sum_channels)) return;
+    if (kind_ != Kind::kMul && !(extreme && large) && succeeds(&Reducer::pool)) return;
+    if (kind_ == Kind::kAdd && succeeds(&Reducer::sum_in_two_steps)) return;
+    halve();
+  }
+
+ private:
+  bool succeeds(void (Reducer::*way)()) {
+    return !builder_.why_fails([&] { (this->*way)(); });
+  }
+  Term input(const ir::Ints& dims) { return x_.seen_as(builder_.reshape(r_.input, dims)); }
+  void write(const ir::Ints& dims, const std::function<void(const Sink&)>& into) {
+    builder_.write_as(sink_.data, dims, [&](const Strided& output) { into(sink_.seen_as(output)); });
+  }
+
+  void sum_channels() {
+    const int64_t rows = r_.outer / r_.columns;
+    const Term x = input({1, rows, r_.columns, r_.count});
+    write({1, rows, r_.columns, 1}, [&](const Sink& whole) {
+      write_or_widen(builder_, whole, [&](const Sink& sink) {
+        emit_plainly(builder_, {sink.operation(Kind::kReduceSum, {x}), x.data, sink.data});
+      });
+    });
+  }
+
+  void pool() {
+    const Kind kind = kind_ == Kind::kAdd   ? Kind::kSumPool
+                      : kind_ == Kind::kMax ? Kind::kMaxPool
+                                            : Kind::kMinPool;
+    const bool flat = r_.count / r_.width > 256 || x_.data.element_bytes == 4;
+    const int64_t width = flat ? r_.count : r_.width, height = r_.count / width;
+    if (r_.count > kMaxAxis) throw Unsupported{"its window is too large"};
+    const Term x = input({r_.outer, height, width, r_.inner});
+    write({r_.outer, 1, 1, r_.inner}, [&](const Sink& sink) {
+      Operation operation = sink.operation(kind, {x});
+      operation.window = {{static_cast<int>(height)}, {static_cast<int>(width)}};
+      emit_plainly(builder_, {operation, x.data, sink.data});
+    });
+  }
+
+  // Rows of up to 4096 taps are summed to int32 first.
+  void sum_in_two_steps() {
+    int64_t width = std::min<int64_t>(r_.count, 4096);
+    while (r_.count % width != 0) --width;
+    const int64_t rows = r_.count / width;
+    if (width == 1) throw Unsupported{"its length is prime"};
+    const Sink sums = temporary(builder_, {1, r_.outer * rows, 1, r_.inner}, DType::kInt32);
+    sum_windows(builder_, input({1, r_.outer * rows, width, r_.inner}), {.x = {static_cast<int>(width)}},
+                sums);
+    write({r_.outer, 1, r_.inner}, [&](const Sink& sink) {
+      reduce_by_halving(builder_, kind_,
+                        Term::of(*sums.data.reshaped({r_.outer, rows, r_.inner}), DType::kInt32), 1, sink);
+    });
+  }
+
+  void halve() {
+    const int axis = r_.inner == 1 ? 2 : 1;
+    ir::Ints dims = r_.inner == 1 ? ir::Ints{r_.outer / r_.columns, r_.columns, r_.count}
+                                  : ir::Ints{r_.outer, r_.count, r_.inner};
+    const Term x = input(dims);
+    dims[axis] = 1;
+    write(dims, [&](const Sink& sink) { reduce_by_halving(builder_, kind_, x, axis, sink); });
+  }
+
+  LayerBuilder& builder_;
+  Kind kind_;
+  Term x_;
+  Reduction r_;
+  Sink sink_;
+};
+
 }  // namespace
+
+void reduce(LayerBuilder& builder, Kind kind, const Term& x, const ir::Ints& axes, const Sink& sink) {
+  Reducer(builder, kind, x, axes, sink).run();
+}
 
 void lower_reduce(const Site& site) {
   const std::string function = site.node.attributes.text("function");
-  if (function != "sum" && function != "max")
-    throw Unsupported{fmt::format("the NPU cannot reduce by {}", function)};
-  LayerBuilder& builder = site.builder;
-  const auto [input, outer, count, inner, width] = arrange(site.input(0), site.node.attributes.ints("axes"));
+  const Kind kind = function == "sum"   ? Kind::kAdd
+                    : function == "max" ? Kind::kMax
+                    : function == "min" ? Kind::kMin
+                                        : Kind::kMul;
+  reduce(site.builder, kind, site.term(0).in_memory(), site.node.attributes.ints("axes"), site.sink());
+}
 
-  if (function == "sum" && inner == 1) {
-    return builder.write_as(site.output, {1, outer, 1}, [&](const Strided& output) {
-      builder.emit(site.operation(Kind::kReduceSum), {builder.reshape(input, {1, outer, count})}, output);
-    });
+// Each step adds the sums that end a doubling distance before.
+void lower_cumulative_sum(const Site& site) {
+  LayerBuilder& builder = site.builder;
+  const auto axis = static_cast<int>(site.node.attributes.integer("axis"));
+  const int64_t count = site.output.dims[axis];
+  Term sums = widened(builder, site.term(0).in_memory());
+  for (int64_t distance = 1; distance < count; distance *= 2) {
+    const Sink next = temporary(builder, site.output.dims, DType::kInt32);
+    const auto part = [&](const Strided& whole, int64_t begin) {
+      return whole.sliced(axis, begin, count - distance);
+    };
+    builder.copy(sums.data.sliced(axis, 0, distance), next.data.sliced(axis, 0, distance));
+    apply(builder, Kind::kAdd, {sums.seen_as(part(sums.data, 0)), sums.seen_as(part(sums.data, distance))},
+          next.seen_as(part(next.data, distance)));
+    sums = next.term();
   }
-  Operation operation = site.operation(function == "sum" ? Kind::kSumPool : Kind::kMaxPool);
-  const int64_t height = count / width;
-  operation.window.y.size = static_cast<int>(height);
-  operation.window.x.size = static_cast<int>(width);
-  builder.write_as(site.output, {outer, 1, 1, inner}, [&](const Strided& output) {
-    emit_windowed(builder, operation, builder.reshape(input, {outer, height, width, inner}), output);
-  });
+  rescale(builder, sums, site.sink());
 }
 
 }  // namespace carina::npu

@@ -28,24 +28,39 @@ constexpr Row kRows[] = {
     {Primitive::kDepthwiseConv2d, lower_convolution, true},
     {Primitive::kMaxPool, lower_pool, true},
     {Primitive::kAveragePool, lower_pool, true},
-    {Primitive::kAdd, lower_elementwise, true},
-    {Primitive::kSub, lower_elementwise, true},
-    {Primitive::kMul, lower_elementwise, true},
-    {Primitive::kMinimum, lower_elementwise, true},
-    {Primitive::kMaximum, lower_elementwise, true},
-    {Primitive::kShiftLeft, lower_elementwise, false},
-    {Primitive::kShiftRight, lower_elementwise, false},
-    {Primitive::kRescale, lower_elementwise, true},
-    {Primitive::kAbs, lower_elementwise, true},
-    {Primitive::kClz, lower_elementwise, false},
+    {Primitive::kMatMul, lower_matmul, true},
+    {Primitive::kAdd, lower_arithmetic, true},
+    {Primitive::kSub, lower_arithmetic, true},
+    {Primitive::kMul, lower_arithmetic, true},
+    {Primitive::kMinimum, lower_arithmetic, true},
+    {Primitive::kMaximum, lower_arithmetic, true},
+    {Primitive::kShiftLeft, lower_arithmetic, true},
+    {Primitive::kShiftRight, lower_arithmetic, true},
+    {Primitive::kRescale, lower_arithmetic, true},
+    {Primitive::kAbs, lower_arithmetic, true},
+    {Primitive::kClz, lower_arithmetic, false},
+    {Primitive::kDiv, lower_division, false},
+    {Primitive::kMod, lower_division, false},
+    {Primitive::kEqual, lower_comparison, false},
+    {Primitive::kGreater, lower_comparison, false},
+    {Primitive::kGreaterEqual, lower_comparison, false},
+    {Primitive::kBitAnd, lower_bitwise, false},
+    {Primitive::kBitOr, lower_bitwise, false},
+    {Primitive::kBitXor, lower_bitwise, false},
+    {Primitive::kSelect, lower_select, true},
+    {Primitive::kPRelu, lower_prelu, true},
+    {Primitive::kCast, lower_cast, false},
     {Primitive::kTable, lower_table, false},
     {Primitive::kReduce, lower_reduce, true},
+    {Primitive::kArgMax, lower_argmax, false},
+    {Primitive::kCumSum, lower_cumulative_sum, false},
     {Primitive::kReshape, lower_view, false},
     {Primitive::kTranspose, lower_view, false},
     {Primitive::kSlice, lower_view, false},
     {Primitive::kConcat, lower_concat, false},
     {Primitive::kPad, lower_pad, false},
     {Primitive::kTile, lower_tile, false},
+    {Primitive::kGather, lower_gather, false},
     {Primitive::kResize, lower_resize, false},
 };
 
@@ -56,28 +71,33 @@ const Row* find_row(const ir::Node& node) {
   return row == std::end(kRows) ? nullptr : row;
 }
 
-void attach_table(Operation& operation, const ir::Graph& graph, const ir::Node& node) {
-  const ir::Ints entries = graph[node.inputs[1]].ints();
-  operation.table = std::make_shared<Table>(
-      Table{graph[node.inputs[0]].dtype(), std::vector<int32_t>(entries.begin(), entries.end())});
-  operation.output_type = graph[node.outputs[0]].dtype();
-}
-
 }  // namespace
 
-Operation Site::operation(Kind kind, int operands) const {
-  Operation made{.kind = kind, .output_type = result().dtype(), .output = ir::OutputStage::of(node)};
-  for (int operand = 0; operand < operands; ++operand) {
-    made.inputs.push_back({tensor(operand).dtype(), ir::InputStage::of(node, operand)});
-  }
-  if (table != nullptr) attach_table(made, graph, *table);
+std::shared_ptr<const Table> table_of(const ir::Graph& graph, const ir::Node& node) {
+  if (!graph[node.inputs[1]].is_constant()) throw Unsupported{"its table is not constant"};
+  const ir::Ints entries = graph[node.inputs[1]].ints();
+  return std::make_shared<Table>(Table{graph[node.inputs[0]].dtype(), {entries.begin(), entries.end()}});
+}
+
+Term Site::term(int operand) const {
+  const ir::Tensor& source = tensor(operand);
+  Term made{{source.dtype(), ir::InputStage::of(node, operand)},
+            input(operand),
+            source.is_constant() ? &source : nullptr};
+  if (source.is_constant() && source.element_count() == 1)
+    made.input.scalar = static_cast<int32_t>(source.ints()[0]);
   return made;
 }
 
-void lower_table(const Site& site) {
-  Operation operation = copy_operation(site.tensor(0).dtype());
-  attach_table(operation, site.graph, site.node);
-  site.builder.map(operation, {site.input(0)}, site.output);
+std::vector<Term> Site::terms() const {
+  std::vector<Term> all;
+  for (int operand = 0; operand < std::ssize(node.inputs); ++operand) all.push_back(term(operand));
+  return all;
+}
+
+Sink Site::sink() const {
+  if (table == nullptr) return {output, result().dtype(), ir::OutputStage::of(node)};
+  return {output, graph[table->outputs[0]].dtype(), ir::OutputStage::of(node), table_of(graph, *table)};
 }
 
 void lower_primitive(const Site& site) {
@@ -89,7 +109,8 @@ void lower_primitive(const Site& site) {
       if (ir::is_float(tensor.dtype())) {
         throw Unsupported{fmt::format("the NPU has no {} arithmetic", ir::name_of(tensor.dtype()))};
       }
-      if (tensor.element_count() == 0 && row != nullptr && row->takes_table)
+      if (tensor.element_count() == 0 && row != nullptr &&
+          (row->primitive < Primitive::kReshape || row->primitive > Primitive::kTile))
         throw Unsupported{"a tensor is empty"};
     }
   }

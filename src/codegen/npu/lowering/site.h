@@ -1,8 +1,6 @@
 #pragma once
 
-#include <functional>
-
-#include "codegen/npu/lowering/builder.h"
+#include "codegen/npu/lowering/terms.h"
 
 namespace carina::npu {
 
@@ -20,20 +18,39 @@ struct Site {
   const ir::Tensor& tensor(int operand) const { return graph[node.inputs[operand]]; }
   const ir::Tensor& result() const { return graph[node.outputs[0]]; }
 
-  // An operation with the stages of the primitive's first `operands` inputs and of its result, and the table.
-  Operation operation(Kind kind, int operands = 1) const;
+  ir::Primitive primitive() const { return *ir::primitive_of(node); }
+
+  // With the primitive's stages. A constant of one element is a scalar, and has data too.
+  Term term(int operand) const;
+  std::vector<Term> terms() const;
+  Sink sink() const;
 };
+
+std::shared_ptr<const Table> table_of(const ir::Graph& graph, const ir::Node& node);
 
 // Each writes site.output, or throws Unsupported.
 void lower_convolution(const Site& site);
 void lower_pool(const Site& site);
-void lower_reduce(const Site& site);
-void lower_elementwise(const Site& site);
+void lower_matmul(const Site& site);
+void lower_arithmetic(const Site& site);
+void lower_division(const Site& site);
+void lower_comparison(const Site& site);
+void lower_bitwise(const Site& site);
+void lower_select(const Site& site);
+void lower_prelu(const Site& site);
+void lower_cast(const Site& site);
 void lower_table(const Site& site);
+void lower_reduce(const Site& site);
+void lower_argmax(const Site& site);
+void lower_cumulative_sum(const Site& site);
 void lower_concat(const Site& site);
 void lower_pad(const Site& site);
 void lower_tile(const Site& site);
+void lower_gather(const Site& site);
 void lower_resize(const Site& site);
+
+// left [B,M,K] and right [B or 1,N,K] give [B,M,N].
+void multiply_matrices(LayerBuilder& builder, const Term& left, const Term& right, const Sink& result);
 
 // The result of a reshape, transpose or slice as a view of its input; none for other nodes, or if it takes a
 // copy.

@@ -97,14 +97,33 @@ Strided Strided::broadcast(const ir::Ints& to_dims) const {
   return result;
 }
 
+Strided Strided::with_rank(int new_rank) const {
+  Strided result = *this;
+  result.dims.insert(result.dims.begin(), new_rank - rank(), 1);
+  result.strides.insert(result.strides.begin(), new_rank - rank(), element_bytes);
+  return result;
+}
+
+Strided Strided::part(int index, int bytes) const {
+  return {buffer, bytes, offset + int64_t{index} * bytes, dims, strides};
+}
+
+Strided Strided::windows(int axis, int64_t count, const ir::WindowAxis& window) const {
+  Strided result = sliced(axis, 0, count, window.stride);
+  result.dims.insert(result.dims.begin() + axis + 1, window.size);
+  result.strides.insert(result.strides.begin() + axis + 1, strides[axis] * window.dilation);
+  return result;
+}
+
 View Strided::view() const {
-  CARINA_ASSERT(rank() == 3 && has_adjacent_channels());
+  CARINA_ASSERT(rank() == 3 && (has_adjacent_channels() || strides[1] == element_bytes));
   const Extent extent{static_cast<int>(dims[0]), static_cast<int>(dims[1]), static_cast<int>(dims[2])};
   // The stride of an axis of size 1 means nothing: give it the dense value, so that equal views compare
   // equal.
   const int64_t stride_x = extent.w > 1 ? strides[1] : dims[2] * element_bytes;
   const int64_t stride_y = extent.h > 1 ? strides[0] : std::abs(stride_x) * extent.w;
-  return {buffer, extent, element_bytes, offset, stride_y, stride_x};
+  return {
+      buffer, extent, element_bytes, offset, stride_y, stride_x, has_adjacent_channels() ? 0 : strides[2]};
 }
 
 void merge_axes(std::vector<Strided>& tensors, int kept) {

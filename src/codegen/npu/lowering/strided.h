@@ -25,7 +25,12 @@ struct Strided {
   Strided at(int axis, int64_t index) const;         // drops the axis
   Strided broadcast(const ir::Ints& to_dims) const;  // with stride 0
 
-  // For rank 3 with adjacent channels.
+  Strided with_rank(int new_rank) const;     // adds leading axes of size 1
+  Strided part(int index, int bytes) const;  // of each element, counted from its low end
+  // Replaces an axis by two: `count` positions of a window, and its taps. The padding is ignored.
+  Strided windows(int axis, int64_t count, const ir::WindowAxis& window) const;
+
+  // For rank 3 with adjacent channels or columns.
   View view() const;
 
   // Whether the two have the same elements at the same addresses.

@@ -1,70 +1,201 @@
 #include "codegen/npu/lowering/window.h"
 
-#include <bit>
+#include <numeric>
 
-#include "support/error.h"
+#include "codegen/npu/lowering/folding.h"
+#include "support/math.h"
 
 namespace carina::npu {
 namespace {
 
-bool overhangs(const ir::WindowAxis& axis, int64_t input_size, int64_t output_size) {
-  return axis.pad > 0 || (output_size - 1) * axis.stride + axis.extent() > input_size;
+constexpr int64_t kMaxPhases = 1024;
+constexpr int kMaxSpreadTaps = 4096;
+
+int64_t upscale_of(const Windowed& work) { return work.operation.upscale == Upscale::kNone ? 1 : 2; }
+
+// Strides and dilations that have no effect become 1.
+void simplify(Windowed& work) {
+  for (const int axis : {1, 2}) {
+    ir::WindowAxis& window = work.window(axis);
+    if (work.output.dims[axis] == 1) window.stride = 1;
+    if (window.size == 1) window.dilation = 1;
+  }
 }
 
-// Slightly above 1 / taps, so that rounding half up takes exact halves away from zero.
-ir::Scale reciprocal(int64_t taps) {
-  const int shift = 30 + static_cast<int>(std::bit_width(static_cast<uint64_t>(taps - 1)));
-  return {static_cast<int32_t>((int64_t{1} << shift) / taps + 1), shift};
+// A view that steps by this much leaves a dilation and a stride that the NPU has, where one can.
+int view_step(const Windowed& work, int axis) {
+  const ir::WindowAxis& window = work.window(axis);
+  if (window.size == 1) return window.stride > 3 ? window.stride : 1;
+  return work.operation.filters && window.dilation % 2 == 0 ? window.dilation / 2 : window.dilation;
+}
+
+// Outputs that are a period apart read only one of every `step` inputs, so each phase is a plainer operation.
+void emit_phases(LayerBuilder& builder, const Windowed& work, int axis = 1) {
+  if (axis == 3) return emit_plainly(builder, work);
+  const ir::WindowAxis& window = work.window(axis);
+  const int step = view_step(work, axis), period = step / std::gcd(step, window.stride);
+  if (step == 1) return emit_phases(builder, work, axis + 1);
+  for (int phase = 0; phase < std::min<int64_t>(period, work.output.dims[axis]); ++phase) {
+    const int64_t start = int64_t{phase} * window.stride - window.pad,
+                  first = start < 0 ? floor_mod(start, step) : start;
+    if (first >= work.input.dims[axis]) throw Unsupported{"a window lies wholly in the padding"};
+    Windowed part{work.operation,
+                  work.input.sliced(axis, first, ceil_div(work.input.dims[axis] - first, step), step),
+                  work.output.sliced(axis, phase, ceil_div(work.output.dims[axis] - phase, period), period)};
+    part.window(axis) = {window.size, window.stride / (step / period), std::max(window.dilation / step, 1),
+                         static_cast<int>((first - start) / step)};
+    simplify(part);
+    emit_phases(builder, part, axis + 1);
+  }
+}
+
+// Zeros between the taps stand in for the dilation that the NPU lacks.
+Windowed with_spread_taps(Windowed work) {
+  const Filters& filters = *work.operation.filters;
+  int gaps[3] = {};
+  for (const int axis : {1, 2}) {
+    ir::WindowAxis& window = work.window(axis);
+    gaps[axis] = window.size == 1 ? 1 : view_step(work, axis);
+    window.dilation /= gaps[axis];
+    window.size = (window.size - 1) * gaps[axis] + 1;
+  }
+  const auto& [y, x] = work.operation.window;
+  if (int64_t{y.size} * x.size > kMaxSpreadTaps) throw Unsupported{"its dilated kernel is too large"};
+  Filters spread{filters.count, y.size, x.size, filters.depth, {}, filters.biases, filters.scales};
+  spread.weights.resize(int64_t{filters.count} * y.size * x.size * filters.depth);
+  for (int64_t tap = 0; tap * filters.depth < std::ssize(filters.weights); ++tap) {
+    const int64_t row = tap / filters.width,
+                  to = (row / filters.height * y.size + row % filters.height * gaps[1]) * x.size +
+                       tap % filters.width * gaps[2];
+    std::copy_n(&filters.weights[tap * filters.depth], filters.depth, &spread.weights[to * filters.depth]);
+  }
+  work.operation.filters = std::make_shared<Filters>(std::move(spread));
+  return work;
+}
+
+// Lays each window's inputs side by side, which leaves neither stride nor dilation.
+void emit_over_patches(LayerBuilder& builder, Windowed work) {
+  for (const int axis : {1, 2}) work = with_stored_padding(builder, work, axis);
+  const auto [y, x] = work.operation.window;
+  const Strided patches = work.input.windows(2, work.output.dims[2], x)
+                              .windows(1, work.output.dims[1], y)
+                              .transposed({0, 1, 3, 2, 4, 5});
+  const ir::Ints& dims = work.output.dims;
+  const int64_t taps = int64_t{y.size} * x.size, depth = work.input.dims[3];
+  const bool mixes = work.operation.kind == Kind::kConv;
+  work.operation.window = {.x = {mixes ? 1 : static_cast<int>(taps)}};
+  if (work.operation.filters) {
+    Filters filters = *work.operation.filters;
+    filters.height = 1;
+    filters.width = work.operation.window.x.size;
+    filters.depth *= mixes ? taps : 1;
+    work.operation.filters = std::make_shared<Filters>(std::move(filters));
+  }
+  if (mixes)
+    return emit_plainly(
+        builder,
+        {work.operation, builder.reshape(patches, {dims[0], dims[1], dims[2], taps * depth}), work.output});
+  const int64_t pixels = dims[0] * dims[1] * dims[2];
+  builder.write_as(work.output, {1, pixels, 1, dims[3]}, [&](const Strided& output) {
+    emit_plainly(builder, {work.operation, builder.reshape(patches, {1, pixels, taps, depth}), output});
+  });
+}
+
+void emit_cheapest(LayerBuilder& builder, const Windowed& work) {
+  const int64_t steps[] = {view_step(work, 1), view_step(work, 2)};
+  std::vector<LayerBuilder::Way> ways;
+  if (steps[0] * steps[1] <= kMaxPhases) ways.emplace_back([&] { emit_phases(builder, work); });
+  if (steps[0] * steps[1] > 1 && work.operation.filters) {
+    ways.emplace_back([&] { emit_plainly(builder, with_spread_taps(work)); });
+  }
+  if (steps[0] * steps[1] > 4) ways.emplace_back([&] { emit_over_patches(builder, work); });
+  add_folded_ways(builder, work, ways);
+  builder.choose(ways);
 }
 
 }  // namespace
 
-ir::Window simplified_window(const Site& site) {
-  ir::Window window = ir::Window::of(site.node);
-  for (const auto& [axis, output_size] :
-       {std::pair{&window.y, site.result().dim(1)}, {&window.x, site.result().dim(2)}}) {
-    if (output_size == 1) axis->stride = 1;
-    if (axis->size == 1) axis->dilation = 1;
-  }
-  return window;
+int64_t Windowed::overhang(int axis) const {
+  const ir::WindowAxis& along = window(axis);
+  return (output.dims[axis] - 1) * along.stride + along.extent() - along.pad -
+         upscale_of(*this) * input.dims[axis];
 }
 
-void emit_windowed(LayerBuilder& builder, Operation operation, Strided input, const Strided& output) {
-  // Under a single tap, a view steps further than the NPU strides.
-  for (const auto& [window, axis] : {std::pair{&operation.window.y, 1}, {&operation.window.x, 2}}) {
-    if (window->size == 1 && window->stride > 3 && !overhangs(*window, input.dims[axis], output.dims[axis])) {
-      input = input.sliced(axis, 0, output.dims[axis], window->stride);
-      window->stride = 1;
-    }
+Windowed Windowed::part(int axis, int64_t first, int64_t count) const {
+  const ir::WindowAxis& along = window(axis);
+  const int64_t factor = upscale_of(*this), start = first * along.stride - along.pad;
+  const int64_t begin = std::max<int64_t>(start, 0) / factor;
+  const int64_t end =
+      std::min(ceil_div(start + (count - 1) * along.stride + along.extent(), factor), input.dims[axis]);
+  if (end <= begin) throw Unsupported{"a window lies wholly in the padding"};
+  Windowed made{operation, input.sliced(axis, begin, end - begin), output.sliced(axis, first, count)};
+  made.window(axis).pad = static_cast<int>(begin * factor - start);
+  return made;
+}
+
+void emit_plainly(LayerBuilder& builder, const Windowed& work) {
+  for (const int axis : {1, 2}) {
+    const int64_t outputs = work.output.dims[axis];
+    if (std::max(work.input.dims[axis], outputs) <= kMaxAxis) continue;
+    const ir::WindowAxis& window = work.window(axis);
+    const int64_t most = std::max((kMaxAxis - window.extent()) / window.stride / 2 * 2, int64_t{1});
+    if (outputs == 1 && window.extent() > kMaxAxis) break;
+    for (int64_t first = 0; first < outputs; first += most)
+      emit_plainly(builder, work.part(axis, first, std::min(most, outputs - first)));
+    return;
   }
+  const auto& [operation, input, output] = work;
+  const int64_t rows = input.dims[0] * input.dims[1];
   if (input.dims[0] > 1 && operation.window.y == ir::WindowAxis{} && input.dims[1] == output.dims[1] &&
-      operation.upscale == Upscale::kNone) {
-    const int64_t rows = input.dims[0] * input.dims[1];
-    const auto from = input.reshaped({rows, input.dims[2], input.dims[3]});
-    const auto to = output.reshaped({rows, output.dims[2], output.dims[3]});
-    if (from && to && rows <= 65536) return builder.emit(operation, {*from}, *to);
+      upscale_of(work) == 1) {
+    const auto from = input.reshaped({1, rows, input.dims[2], input.dims[3]});
+    const auto to = output.reshaped({1, rows, output.dims[2], output.dims[3]});
+    if (from && to) return emit_plainly(builder, {operation, *from, *to});
   }
   for (int64_t item = 0; item < input.dims[0]; ++item)
     builder.emit(operation, {input.at(0, item)}, output.at(0, item));
 }
 
-void lower_pool(const Site& site) {
-  const bool average = ir::primitive_of(site.node) == ir::Primitive::kAveragePool;
-  Operation operation = site.operation(average ? Kind::kAveragePool : Kind::kMaxPool);
-  operation.window = simplified_window(site);
-  const auto& [y, x] = operation.window;
-  const Strided input = site.input(0);
-  const int64_t taps = int64_t{y.size} * x.size;
-  const bool padded =
-      overhangs(y, input.dims[1], site.output.dims[1]) || overhangs(x, input.dims[2], site.output.dims[2]);
-  // The reciprocal's error, times the largest sum, has to stay below half a step between averages.
-  const bool divides_exactly = taps << (8 * input.element_bytes) <= int64_t{1} << 29;
-  if (average && !padded && divides_exactly && operation.output.scale() == ir::Scale{}) {
-    operation.kind = Kind::kSumPool;
-    operation.output.scales = {reciprocal(taps)};
-    operation.output.rounding = ir::Rounding::kHalfUp;
+Windowed with_stored_padding(LayerBuilder& builder, Windowed work, int axis) {
+  if (!work.is_padded(axis)) return work;
+  const Input& input = work.operation.inputs[0];
+  if (work.operation.kind == Kind::kAveragePool || upscale_of(work) != 1)
+    throw Unsupported{"the NPU cannot pad this operation"};
+  ir::Ints dims = work.input.dims, before(4);
+  before[axis] = work.window(axis).pad;
+  dims[axis] += before[axis] + std::max<int64_t>(work.overhang(axis), 0);
+  const Strided padded = builder.allocate(dims, work.input.element_bytes);
+  builder.pad(work.input, before,
+              work.operation.kind == Kind::kMaxPool ? ir::min_value(input.dtype) : input.stage.zero_point,
+              padded);
+  work.input = padded;
+  work.window(axis).pad = 0;
+  return work;
+}
+
+void emit_windowed(LayerBuilder& builder, Operation operation, const Strided& input, const Strided& output) {
+  Windowed work{std::move(operation), input, output};
+  simplify(work);
+  const std::optional<std::string> reason = builder.why_fails([&] { emit_cheapest(builder, work); });
+  if (!reason) return;
+  if ((work.is_padded(1) || work.is_padded(2)) && !builder.why_fails([&] {
+        emit_cheapest(builder, with_stored_padding(builder, with_stored_padding(builder, work, 1), 2));
+      })) {
+    return;
   }
-  emit_windowed(site.builder, operation, input, site.output);
+  if (upscale_of(work) != 1 || builder.why_fails([&] { emit_over_patches(builder, work); }))
+    throw Unsupported{*reason};
+}
+
+Operation with_filters(Kind kind, const Term& input, Filters filters, const Sink& sink) {
+  Operation operation = sink.operation(kind, {input});
+  filters.biases.resize(filters.count);
+  for (int channel = static_cast<int>(filters.scales.size()); channel < filters.count; ++channel)
+    filters.scales.push_back(sink.stage.scale(channel));
+  operation.output.scales = {ir::Scale{}};
+  operation.window = {{filters.height}, {filters.width}};
+  operation.filters = std::make_shared<Filters>(std::move(filters));
+  return operation;
 }
 
 }  // namespace carina::npu

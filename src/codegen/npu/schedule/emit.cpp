@@ -12,12 +12,12 @@ FeatureMap feature_map(const Network& network, const View& view, const Storage& 
                        Interval channels) {
   const Buffer& buffer = network.graph.buffers[view.buffer];
   FeatureMap map{{rows.size(), view.extent.w, channels.size()}, storage.format, storage.region};
-  const int64_t offset =
-      view.offset + rows.begin * view.stride_y + int64_t{channels.begin} * view.element_bytes;
+  const int64_t offset = view.offset + rows.begin * view.stride_y + channels.begin * view.channel_stride();
   map.base = storage.offset + offset;
   map.stride_y = view.stride_y;
   map.stride_x = view.stride_x;
-  map.stride_c = view.element_bytes;
+  map.stride_c = view.channel_stride();
+  if (view.stride_c != 0) map.format = Format::kTransposed;
   if (storage.format == Format::kNhwc && storage.rows == buffer.shape.h) return map;
 
   // Here each row of the view lies within one row of the buffer.

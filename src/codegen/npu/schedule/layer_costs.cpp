@@ -23,7 +23,7 @@ Workload LayerCosts::workload(int index, int rows, int channels, const Residence
   const Layer& layer = network_.graph.layers[index];
   const auto map_of = [&](const View& view, int height, int depth) {
     return Workload::Map{{height, view.extent.w, depth},
-                         residence.placement.formats[view.buffer],
+                         view.stride_c != 0 ? Format::kTransposed : residence.placement.formats[view.buffer],
                          region_of(view.buffer, residence),
                          std::abs(view.stride_x)};
   };

@@ -9,8 +9,6 @@
 namespace carina::npu {
 namespace {
 
-bool is_resize(Kind kind) { return kind == Kind::kResizeNearest || kind == Kind::kResizeBilinear; }
-
 // Whether every stripe reads all rows of the input.
 bool reads_all_rows(const Layer& layer, int operand) {
   const Kind kind = layer.operation.kind;
@@ -24,7 +22,7 @@ std::optional<RowMap> rows_of(const View& view, const Buffer& buffer) {
   if (row_bytes == 0 || (view.extent.h > 1 && (view.stride_y <= 0 || view.stride_y % row_bytes != 0)))
     return {};
   const int64_t start = view.offset % row_bytes, across = (view.extent.w - 1) * view.stride_x;
-  const int64_t pixel = int64_t{view.extent.c} * view.element_bytes;
+  const int64_t pixel = (view.extent.c - 1) * view.channel_stride() + view.element_bytes;
   if (start + across < 0 || start + std::max<int64_t>(across, 0) + pixel > row_bytes) return {};
   const auto first = static_cast<int>(view.offset / row_bytes);
   const auto step = static_cast<int>(view.extent.h > 1 ? view.stride_y / row_bytes : 1);
@@ -33,7 +31,8 @@ std::optional<RowMap> rows_of(const View& view, const Buffer& buffer) {
 
 bool suits_bricks(const View& view, const Buffer& buffer, bool written) {
   const int64_t pixel_bytes = int64_t{buffer.shape.c} * buffer.element_bytes;
-  if (!rows_of(view, buffer) || view.element_bytes != buffer.element_bytes) return false;
+  if (!rows_of(view, buffer) || view.element_bytes != buffer.element_bytes || view.stride_c != 0)
+    return false;
   if (view.extent.w > 1 && view.stride_x != pixel_bytes) return false;
   const int64_t begin = view.offset % pixel_bytes / buffer.element_bytes, end = begin + view.extent.c;
   // A write may spoil the rest of its last brick.

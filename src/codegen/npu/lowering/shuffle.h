@@ -1,0 +1,19 @@
+#pragma once
+
+#include "codegen/npu/lowering/builder.h"
+
+// Moves elements along the innermost axis by convolutions whose weights are 0 or 1. A plain copy would move
+// one element at a time there.
+namespace carina::npu {
+
+// output[..., i] = input[..., sources[i]], for 8- and 16-bit elements.
+void pick_channels(LayerBuilder& builder, const Strided& input, const ir::Ints& sources,
+                   const Strided& output);
+
+// A copy from elements that lie a few apart along the last axis.
+void gather_elements(LayerBuilder& builder, const Strided& input, const Strided& output);
+
+// The same from int16s that are not negative to int64s.
+void spread_elements(LayerBuilder& builder, const Strided& input, const Strided& output);
+
+}  // namespace carina::npu

@@ -1,0 +1,1 @@
+carina_test(lowering carina_npu carina_cpu carina_passes carina_simulator)

@@ -1,0 +1,300 @@
+#include <gtest/gtest.h>
+
+#include <cstdlib>
+
+#include "ir/text.h"
+#include "support/error.h"
+#include "tests/lowering/harness.h"
+
+// Every primitive with random shapes and stages, on every NPU, against the CPU. CARINA_ROUNDS sets how many
+// of each.
+namespace carina::npu {
+namespace {
+
+using namespace passes;
+using enum ir::DType;
+using enum ir::Primitive;
+
+Ints some_dims(Trial& t) {
+  Ints dims(t.between(1, 5));
+  for (int64_t& dim : dims) dim = t.between(0, 3) == 0 ? 1 : t.between(2, dims.size() > 3 ? 5 : 24);
+  return dims;
+}
+
+Value partner(Trial& t, DType dtype, Ints dims, int limit = 1 << 14) {
+  for (int64_t& dim : dims) dim = t.between(0, 2) == 0 ? 1 : dim;
+  return t.between(0, 1) == 0 ? t.input(dtype, dims, limit) : t.constant(dtype, dims, limit);
+}
+
+ir::OutputStage some_output(Trial& t, DType dtype, int shift) {
+  ir::OutputStage stage{
+      {t.scale(shift)}, t.one_of({ir::Rounding::kDouble, ir::Rounding::kHalfUp}), t.zero_point(dtype)};
+  if (t.between(0, 3) == 0) stage.min = stage.zero_point;
+  return stage;
+}
+
+DType narrow_type(Trial& t) { return t.one_of({kInt8, kInt8, kUInt8, kInt16}); }
+DType any_type(Trial& t) { return t.one_of({kInt8, kUInt8, kInt16, kInt32}); }
+
+// Sets the input's size along one axis, and returns the output's.
+int64_t some_axis(Trial& t, ir::WindowAxis& axis, int64_t& input, bool wild) {
+  axis.size = t.between(1, wild ? 11 : 4);
+  axis.stride = t.between(1, wild && t.between(0, 1) == 0 ? 6 : 2);
+  axis.dilation = wild && axis.size < 5 ? t.between(1, 7) : 1;
+  axis.pad = t.between(0, axis.extent() / 2) / axis.dilation * axis.dilation;
+  const int64_t outputs = t.one_of({1, 4, 7, 8});
+  input = std::max<int64_t>((outputs - 1) * axis.stride + axis.extent() - axis.pad - t.between(0, axis.pad),
+                            (outputs - 1) * axis.stride + 1);
+  return outputs;
+}
+
+Value convolution(Trial& t, bool wild, int depth, int groups, int multiplier) {
+  const DType dtype = narrow_type(t), weight_type = dtype == kUInt8 ? kUInt8 : kInt8;
+  ir::Window window;
+  Ints dims = {t.between(0, 4) == 0 ? 2 : 1, 0, 0, depth * groups};
+  const int64_t height = some_axis(t, window.y, dims[1], wild), width = some_axis(t, window.x, dims[2], wild);
+  if (!wild) dims[2] = width * window.x.stride;
+  const int64_t count = groups * multiplier;
+  Stages stages{{t.zero_point(dtype)}, {dtype == kUInt8 ? 120 : 0}, some_output(t, dtype, 9)};
+  while (std::ssize(stages.out.scales) < count) stages.out.scales.push_back(t.scale(9));
+  const Value x = t.input(dtype, dims, 2000), bias = t.constant(kInt32, {count});
+  if (depth == 1) {
+    return depthwise_conv2d(x, t.constant(weight_type, {1, window.y.size, window.x.size, count}), bias,
+                            window, height, width, stages);
+  }
+  return conv2d(x, t.constant(weight_type, {count, window.y.size, window.x.size, depth}), bias, window,
+                height, width, stages);
+}
+
+Value pooling(Trial& t) {
+  ir::Window window;
+  Ints dims = {t.between(1, 2), 0, 0, t.between(1, 20)};
+  const int64_t height = some_axis(t, window.y, dims[1], true), width = some_axis(t, window.x, dims[2], true);
+  return pool(t.one_of({kMaxPool, kAveragePool}), t.input(narrow_type(t), dims), window, height, width);
+}
+
+Value arithmetic(Trial& t) {
+  const ir::Primitive primitive = t.one_of({kAdd, kSub, kMul, kMinimum, kMaximum});
+  const DType dtype = any_type(t);
+  Stages stages{{t.zero_point(dtype)}, {t.zero_point(dtype)}, {}, t.between(0, 1) == 0 ? dtype : any_type(t)};
+  int shift = primitive == kMul ? 6 : 0;
+  if ((primitive == kAdd || primitive == kSub) && t.between(0, 3) > 0) {
+    shift = stages.a.left_shift = stages.b.left_shift = ir::size_of(dtype) == 1 ? t.one_of({20, 20, 8}) : 15;
+    stages.a.scale = t.scale(0);
+    stages.b.scale = t.between(0, 1) == 0 ? ir::Scale{1 << 30, 31} : t.scale(1);
+  }
+  if (t.between(0, 4) > 0) stages.out = some_output(t, stages.dtype, shift);
+  const Ints dims = some_dims(t);
+  const Value a = t.input(dtype, dims), b = partner(t, dtype, dims);
+  return t.between(0, 1) == 0 ? binary(primitive, a, b, stages) : binary(primitive, b, a, stages);
+}
+
+Value unary_arithmetic(Trial& t) {
+  const DType from = any_type(t), to = any_type(t);
+  return unary(t.one_of({kRescale, kAbs}), t.input(from, some_dims(t)),
+               {{t.zero_point(from)}, {}, some_output(t, to, t.between(-2, 4)), to});
+}
+
+Value shifts(Trial& t) {
+  const Value x = t.input(any_type(t), some_dims(t));
+  const bool fixed = t.between(0, 1) == 0;
+  const Value bits =
+      fixed ? t.builder.scalar(x.dtype(), t.between(0, 9)) : unary(kAbs, t.input(x.dtype(), x.dims(), 9));
+  const ir::Rounding rounding =
+      t.one_of({ir::Rounding::kHalfUp, ir::Rounding::kTruncate, ir::Rounding::kFloor});
+  return binary(t.one_of({kShiftLeft, kShiftRight}), x, bits, {.out = {.rounding = rounding}});
+}
+
+Value logic(Trial& t) {
+  const DType dtype = any_type(t);
+  const Ints dims = some_dims(t);
+  const auto comparison = [&] {
+    Stages stages;
+    if (ir::size_of(dtype) == 1 && t.between(0, 1) == 0) stages = {{3, 8, t.scale(1)}, {2, 8, t.scale(1)}};
+    return binary(t.one_of({kEqual, kGreater, kGreaterEqual}), t.input(dtype, dims, 3),
+                  partner(t, dtype, dims, 3), stages);
+  };
+  const Value condition = binary(t.one_of({kBitAnd, kBitOr, kBitXor}), comparison(), comparison());
+  const DType chosen = any_type(t);
+  return select(condition, partner(t, chosen, dims), partner(t, chosen, dims));
+}
+
+Value division_and_bits(Trial& t) {
+  const Value x = t.input(any_type(t), some_dims(t));
+  const ir::Primitive primitive = t.one_of({kDiv, kMod, kBitAnd, kBitOr, kBitXor});
+  return binary(primitive, x, partner(t, x.dtype(), x.dims(), primitive <= kMod ? 9 : 9999));
+}
+
+Value prelu(Trial& t) {
+  const DType dtype = narrow_type(t);
+  const Ints dims = {1, t.between(1, 9), t.between(1, 9), t.between(1, 20)};
+  const Value x = t.input(dtype, dims),
+              alpha = t.constant(dtype, {1, 1, 1, t.between(0, 3) == 0 ? 1 : dims[3]}, t.one_of({30, 127}));
+  ir::Attributes attributes =
+      Stages{{t.zero_point(dtype)}, {dtype == kUInt8 ? t.between(0, 9) : 0}, some_output(t, dtype, -1)}
+          .attributes();
+  attributes.set("negative_scale", Ints{t.scale(0).multiplier, 36});
+  return t.builder.emit(kPRelu, {x, alpha}, dtype, dims, attributes);
+}
+
+Value casts_and_tables(Trial& t) {
+  const Value x = t.input(t.one_of({kInt8, kUInt8}), some_dims(t));
+  const DType entry = any_type(t);
+  return cast(table(x, entry, t.constant(entry, {256}, 300).tensor().ints()),
+              t.one_of({kBool, kInt8, kUInt8, kInt16, kInt32, kInt64}));
+}
+
+Value reduction(Trial& t) {
+  const DType dtype = any_type(t);
+  const Value x =
+      t.input(dtype, t.between(0, 5) == 0 ? t.one_of<Ints>({{1, 300, 300, 2}, {70001}, {1, 40, 40, 21}})
+                                          : some_dims(t));
+  Ints axes;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (t.between(0, 1) == 0 || (axes.empty() && axis + 1 == x.rank())) axes.push_back(axis);
+  }
+  if (t.between(0, 1) == 0) return reduce(t.one_of({"max", "min"}), x, axes);
+  const DType result = any_type(t);
+  return reduce("sum", x, axes, {{t.zero_point(dtype)}, {}, some_output(t, result, 3), result});
+}
+
+Value argmax_of_ties(Trial& t) {
+  const Value x = t.input(any_type(t), t.between(0, 4) == 0 ? Ints{2, t.between(100, 300)} : some_dims(t),
+                          t.one_of({3, 999}));
+  return argmax(x, t.between(0, 1) == 0 ? -1 : t.between(0, x.rank() - 1), t.one_of({kInt32, kInt64}));
+}
+
+Value scans(Trial& t) {
+  const Value x = t.input(kInt32, {t.between(1, 9), t.between(1, 13)}, 3);
+  return t.between(0, 1) == 0 ? cumsum(x, t.between(0, 1)) : reduce("product", x, {t.between(0, 1)});
+}
+
+Value matrix_product(Trial& t) {
+  const DType dtype = t.one_of({kInt8, kUInt8}), result = any_type(t);
+  const int batch = t.between(1, 3), depth = t.between(1, 70);
+  return matmul(t.input(dtype, {batch, t.between(1, 20), depth}),
+                t.input(dtype, {t.one_of({1, batch}), depth, t.between(1, 40)}),
+                {{t.zero_point(dtype)}, {t.zero_point(dtype)}, some_output(t, result, 9), result});
+}
+
+Value movement(Trial& t) {
+  Value x = t.input(t.one_of({kInt8, kInt8, kInt16, kInt32, kInt64}), some_dims(t));
+  for (int step = t.between(1, 3); step > 0; --step) {
+    const int axis = t.between(0, 1) == 0 ? x.rank() - 1 : t.between(0, x.rank() - 1),
+              size = static_cast<int>(x.dim(axis));
+    Ints order(x.rank()), before(x.rank()), after(x.rank());
+    for (int i = 0; i < x.rank(); ++i) {
+      std::swap(order[i] = i, order[t.between(0, i)]);
+      before[i] = t.between(0, 1) * t.between(0, 3);
+      after[i] = t.between(0, 1);
+    }
+    switch (t.between(0, 4)) {
+      case 0: x = transpose(x, order); break;
+      case 1: x = slice_axis(x, axis, size > 1, (size + 1) / 3 + (size == 1), 3); break;
+      case 2: x = gather(x, t.constant(kInt32, {t.between(1, 30)}, size), axis); break;
+      case 3: x = pad(x, before, after, -7); break;
+      default: x = concat({reverse(x, axis), x}, axis);
+    }
+  }
+  return ir::size_of(x.dtype()) < 8 ? unary(kAbs, x) : concat({x, x}, 0);
+}
+
+Value resizing(Trial& t) {
+  const bool bilinear = t.between(0, 2) > 0, corners = t.between(0, 2) == 0, dyadic = t.between(0, 1) == 0;
+  const Value x = t.input(dyadic ? narrow_type(t) : kInt8,
+                          {t.between(1, 2), t.between(1, 9), t.between(1, 9), t.between(1, 20)});
+  const auto size = [&](int axis) {
+    return dyadic ? ((x.dim(axis) - corners) << t.between(0, 4)) + corners : t.between(1, 30);
+  };
+  const int64_t height = size(1), width = size(2) + (height == x.dim(1) && !dyadic);
+  return unary(kAbs, resize(x, height, width, bilinear, corners, !corners && t.between(0, 1) == 0));
+}
+
+// Elementwise operations behind a convolution, which the U85 chains.
+Value chain(Trial& t) {
+  Value x = convolution(t, false, t.between(1, 20), 1, t.between(1, 40));
+  for (int link = t.between(1, 5); link > 0; --link) {
+    const Value other = partner(t, x.dtype(), x.dims());
+    const ir::Primitive primitive = t.one_of({kAdd, kSub, kMul, kMaximum});
+    const Stages stages{{t.zero_point(x.dtype())},
+                        {t.zero_point(x.dtype())},
+                        some_output(t, x.dtype(), primitive == kMul ? 6 : 0)};
+    x = t.between(0, 1) == 0 ? binary(primitive, x, other, stages) : binary(primitive, other, x, stages);
+    if (ir::size_of(x.dtype()) == 1 && t.between(0, 2) == 0)
+      x = table(x, x.dtype(), t.constant(x.dtype(), {256}).tensor().ints());
+  }
+  return x;
+}
+
+struct Family {
+  const char* name;
+  Value (*build)(Trial&);
+  int rounds;
+  bool needs_u85 = false;
+};
+
+const Family kFamilies[] = {
+    {"ThinConvolutions",
+     [](Trial& t) { return convolution(t, false, t.between(1, 4), 1, t.one_of({4, 8, 16})); }, 4},
+    {"WildConvolutions", [](Trial& t) { return convolution(t, true, t.between(2, 20), 1, t.between(1, 20)); },
+     4},
+    {"Depthwise", [](Trial& t) { return convolution(t, true, 1, t.between(1, 20), t.one_of({1, 1, 3})); }, 4},
+    {"Groups",
+     [](Trial& t) { return convolution(t, false, t.between(2, 9), t.between(2, 5), t.between(1, 5)); }, 2},
+    {"Pooling", pooling, 6},
+    {"Arithmetic", arithmetic, 20},
+    {"Unary", unary_arithmetic, 10},
+    {"Shifts", shifts, 8},
+    {"Logic", logic, 6},
+    {"DivisionAndBits", division_and_bits, 8, true},
+    {"PRelu", prelu, 12},
+    {"CastsAndTables", casts_and_tables, 10},
+    {"Reductions", reduction, 12},
+    {"ArgMax", argmax_of_ties, 6},
+    {"Scans", scans, 3},
+    {"MatMul", matrix_product, 3},
+    {"Movement", movement, 16},
+    {"Resize", resizing, 8},
+    {"Chains", chain, 4},
+};
+
+const std::vector<isa::Target>& targets() {
+  static const std::vector<isa::Target> all = [] {
+    std::vector<isa::Target> made;
+    for (const isa::Accelerator& npu : isa::accelerators()) made.push_back(isa::make_target(npu));
+    return made;
+  }();
+  return all;
+}
+
+class Lowering : public testing::TestWithParam<Family> {};
+
+TEST_P(Lowering, RunsOnEveryNpuAndEqualsTheCpu) {
+  const Family& family = GetParam();
+  const char* rounds = std::getenv("CARINA_ROUNDS");
+  for (int round = 0; round < (rounds != nullptr ? std::stoi(rounds) : family.rounds); ++round) {
+    Trial trial(round);
+    trial.finish(family.build(trial));
+    if (trial.graph[trial.graph.outputs[0]].is_constant()) continue;
+    for (size_t index = 0; index < targets().size(); ++index) {
+      const isa::Target& target = targets()[index];
+      if (family.needs_u85 && target.npu->family != isa::Family::kU85) continue;
+      std::string fault = trial.why_unsupported(target).value_or("");
+      try {
+        if (fault.empty()) fault = trial.difference(target, (round + index) % 3 == 0);
+      } catch (const Error& error) {
+        fault = error.what();
+      }
+      if (fault.empty()) continue;
+      ADD_FAILURE() << target.npu->name << ", round " << round << ": " << fault << "\n"
+                    << ir::print(trial.graph, {.max_elements = 8});
+      break;
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, Lowering, testing::ValuesIn(kFamilies),
+                         [](const auto& info) { return info.param.name; });
+
+}  // namespace
+}  // namespace carina::npu
