@@ -45,6 +45,7 @@ void prepare_outputs(const Arguments& arguments, const Destination& destination)
   const driver::CompileOptions& options = arguments.options;
   std::vector<std::string> inputs = options.system.config_files;
   inputs.insert(inputs.end(), {arguments.model, options.quantize.calibration_file});
+  if (arguments.output.empty()) make_folder(fs::path(destination.path).parent_path());
   prepare_output(destination.path, inputs);
   prepare_output(options.quantize.emit_quantized, inputs);
   if (options.quantize.emit_quantized.empty()) return;

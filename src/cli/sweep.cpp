@@ -172,6 +172,7 @@ int sweep(const Arguments& arguments) {
   if (!table.ends_with(".csv")) usage_error("{}: the table's name must end in .csv", table);
   const std::string plot = fs::path(table).replace_extension(".svg");
   const std::vector<Job> jobs = make_jobs(arguments);
+  if (!arguments.output_dir.empty()) make_folder(arguments.output_dir);
   prepare_output(table, arguments.models);
   Journal journal(fs::path(table).replace_extension(".journal"));
 

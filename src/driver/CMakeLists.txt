@@ -2,7 +2,7 @@ pkg_check_modules(libzip REQUIRED IMPORTED_TARGET libzip)
 find_package(nlohmann_json REQUIRED)
 
 carina_library(driver
-  PUBLIC carina_cpu carina_frontend carina_npu carina_package carina_passes $<TARGET_NAME_IF_EXISTS:carina_shape> carina_simulator
+  PUBLIC carina_cpu carina_frontend carina_npu carina_package carina_passes carina_shape carina_simulator
   PRIVATE PkgConfig::libzip nlohmann_json::nlohmann_json)
 target_compile_definitions(carina_driver PUBLIC CARINA_VERSION="${PROJECT_VERSION}")
 carina_embed(carina_driver report_page.h

@@ -96,7 +96,7 @@ std::vector<CpuOperator> find_cpu_operators(const ir::Graph& graph, const isa::T
   std::set<int> listed;
   for (size_t index = 0; index < reasons.size(); ++index) {
     const ir::Origin& origin = graph.nodes[index].origin;
-    if (!reasons[index].empty() && listed.insert(origin.index).second)
+    if (!reasons[index].empty() && ir::primitive_of(graph.nodes[index]) && listed.insert(origin.index).second)
       operators.push_back({origin, reasons[index]});
   }
   return operators;

@@ -48,9 +48,13 @@ void prepare_output(const std::string& output, const std::vector<std::string>& i
       usage_error("{} is an input; writing to it would destroy it", output);
   }
   const fs::path folder = fs::path(output).parent_path();
-  if (folder.empty()) return;
-  fs::create_directories(folder, error);
-  if (error) refuse("{}: cannot make the folder: {}", folder.string(), error.message());
+  if (!folder.empty() && !fs::is_directory(folder, error)) refuse("{}: cannot write: there is no such folder", output);
+}
+
+void make_folder(const std::string& path) {
+  std::error_code error;
+  fs::create_directories(path, error);
+  if (error) refuse("{}: cannot make the folder: {}", path, error.message());
 }
 
 void write_file(const std::string& path, ByteSpan content) { write_files({{path, content}}); }
