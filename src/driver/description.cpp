@@ -1,5 +1,7 @@
 #include "driver/description.h"
 
+#include "ir/control.h"
+
 #include <algorithm>
 #include <set>
 
@@ -55,7 +57,7 @@ Signature signature_of(const ir::Graph& graph) {
     for (const ir::TensorId id : ids) tensors.emplace_back(graph[id]).data = nullptr;
     return tensors;
   };
-  return {without_data(graph.inputs), without_data(graph.outputs)};
+  return {without_data(graph.inputs), without_data(ir::visible_outputs(graph))};
 }
 
 }  // namespace carina::driver

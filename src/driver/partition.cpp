@@ -4,6 +4,7 @@
 #include <set>
 
 #include "driver/order.h"
+#include "ir/control.h"
 #include "support/parallel.h"
 
 namespace carina::driver {
@@ -47,6 +48,8 @@ std::vector<std::string> reasons_for_cpu(const ir::Graph& graph, const isa::Targ
     const ir::Node& node = graph.nodes[index];
     if (target == nullptr) {
       reasons[index] = "no accelerator was asked for";
+    } else if (ir::is_while(node)) {
+      reasons[index] = "its course depends on the data";
     } else if (!ir::primitive_of(node)) {
       reasons[index] = "Carina does not know this operator";
     } else {

@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include "passes/dynamic/dynamic.h"
 #include "passes/onnx/expansions.h"
 
 namespace carina::passes {
@@ -9,7 +10,8 @@ namespace {
 
 struct Registry {
   Registry() {
-    for (const auto& table : {tflite_expansions, onnx_expansions}) {
+    for (const auto& table : {tflite_expansions, onnx_expansions, dynamic::control_expansions,
+                              dynamic::selection_expansions, dynamic::suppression_expansions}) {
       for (Expansion& row : table()) add(std::move(row));
     }
   }

@@ -2,6 +2,7 @@
 
 #include "ir/edit.h"
 #include "ir/limits.h"
+#include "shape/bounded.h"
 #include "shape/fact.h"
 #include "shape/infer.h"
 #include "shape/profile.h"
@@ -138,6 +139,7 @@ ir::Graph specialize(ir::Graph graph, const Profile& profile) {
     result.check();
   }
   remove_dead(graph);
+  bound_data_dependent_sizes(graph);
   check_static(graph, result);
   for (ir::Tensor& tensor : graph.tensors) {
     tensor.stored_dims.clear();

@@ -5,7 +5,9 @@
 #include <algorithm>
 
 #include "codegen/cpu/cache.h"
+#include "codegen/cpu/layout.h"
 #include "codegen/cpu/temporary_folder.h"
+#include "ir/control.h"
 #include "ir/primitives.h"
 #include "package/package.h"
 #include "support/error.h"
@@ -40,8 +42,8 @@ void Emitter::emit(const ir::Graph& graph, const KernelCall& call, std::span<con
       machine_of(options_.schedules_of != CARINA_HOST_NONE ? options_.schedules_of : options_.host);
   const Site site{graph, call, offsets, scratch_offset, machine, options_.tune_above, package_};
   const std::string label = label_of(graph, call);
+  if (ir::is_while(site.head())) return emit_loop(site, label, steps);
   with_context(label, [&] {
-    if (!ir::primitive_of(site.head())) refuse("Carina has no CPU kernel for this operator");
     if (call.nodes.size() > 1 || ir::primitive_of(site.head()) != ir::Primitive::kReshape) {
       return emit_launches(site, package_.add_string(label), steps);
     }
@@ -63,6 +65,29 @@ void Emitter::emit_constant_outputs(const ir::Graph& graph, std::span<const int6
                                     std::vector<carina_step>& steps) {
   for (const ir::TensorId id : graph.outputs)
     emit_copy(graph[id], offsets[id], offsets[id], "constant output", steps);
+}
+
+// The body has its own memory, in the call's scratch. Its inputs hold the loop's values between iterations.
+void Emitter::emit_loop(const Site& site, std::string_view label, std::vector<carina_step>& steps) {
+  const ir::Node& node = site.head();
+  const ir::Graph& body = node.attributes.graph("body");
+  const Layout layout(body);
+  const ir::Ints inner = layout.offsets_from(site.scratch_offset);
+  for (size_t i = 0; i < node.inputs.size(); ++i) {
+    emit_copy(site.operand(i), site.offsets[node.inputs[i]], inner[body.inputs[i]], label, steps);
+  }
+  const uint32_t test = to_word(std::ssize(steps)), name = package_.add_string(label);
+  steps.push_back({.kind = CARINA_STEP_JUMP_IF_FALSE, .label = name, .b = to_word(inner[body.inputs[0]])});
+  layout.emit(*this, site.scratch_offset, steps);
+  for (size_t i = 0; i < body.outputs.size(); ++i) {
+    emit_copy(body[body.outputs[i]], inner[body.outputs[i]], inner[body.inputs[i]], label, steps);
+  }
+  steps.push_back({.kind = CARINA_STEP_JUMP, .label = name, .a = test});
+  steps[test].a = to_word(std::ssize(steps));
+  for (size_t i = 0; i < node.outputs.size(); ++i) {
+    if (node.outputs[i] == ir::kNoTensor) continue;
+    emit_copy(body[body.inputs[i]], inner[body.inputs[i]], site.offsets[node.outputs[i]], label, steps);
+  }
 }
 
 void Emitter::emit_launches(const Site& site, uint32_t label, std::vector<carina_step>& steps) {
@@ -113,7 +138,12 @@ package::Profile make_profile(const ir::Graph& graph, std::span<const int64_t> o
   };
   package::Profile profile;
   for (const ir::TensorId id : graph.inputs) profile.inputs.push_back(port(id));
-  for (const ir::TensorId id : graph.outputs) profile.outputs.push_back(port(id));
+  for (const ir::TensorId id : ir::visible_outputs(graph)) profile.outputs.push_back(port(id));
+  for (const ir::TensorId id : std::span(graph.outputs).subspan(profile.outputs.size())) {
+    const ir::UsedSize used = *ir::UsedSize::of(graph[id]);
+    if (used.output < std::ssize(profile.outputs))
+      profile.outputs[used.output].used_at[used.axis] = offsets[id];
+  }
   for (const ir::State& state : graph.states) {
     Bytes initial = state.initial;
     initial.resize(graph[state.read].byte_size());

@@ -28,6 +28,7 @@ class Emitter {
   void link();
 
  private:
+  void emit_loop(const Site& site, std::string_view label, std::vector<carina_step>& steps);
   void emit_launches(const Site& site, uint32_t label, std::vector<carina_step>& steps);
 
   struct Entry {

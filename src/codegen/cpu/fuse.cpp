@@ -3,6 +3,8 @@
 #include <unordered_set>
 
 #include "codegen/cpu/kernel_call.h"
+#include "codegen/cpu/layout.h"
+#include "ir/control.h"
 #include "ir/primitives.h"
 
 namespace carina::cpu {
@@ -84,6 +86,9 @@ KernelCall make_call(const ir::Graph& graph, std::span<const int> nodes) {
   if (ir::primitive_of(graph.nodes[nodes[0]]) == Primitive::kCumSum) {
     const ir::Tensor& operand = graph[graph.nodes[nodes[0]].inputs[0]];
     call.scratch_bytes = operand.element_count() * (ir::size_of(operand.dtype()) < 4 ? 4 : 8);
+  }
+  if (const ir::Node& node = graph.nodes[nodes[0]]; ir::is_while(node)) {
+    call.scratch_bytes = Layout(node.attributes.graph("body")).bytes;
   }
   return call;
 }

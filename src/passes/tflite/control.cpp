@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "passes/dynamic/dynamic.h"
 #include "passes/expander.h"
 #include "passes/tflite/tables.h"
 
@@ -63,13 +64,25 @@ Results branch(const Op& op) {
   return results;
 }
 
+Values loop_at_run_time(const Op& op, Value condition, Values values) {
+  const auto is_resource = [](Value value) { return !value || value.dtype() == DType::kResource; };
+  if (std::ranges::any_of(values, is_resource)) unsupported("a loop over a variable ends when the data says");
+  values.insert(values.begin(), condition);
+  values = dynamic::repeat_while(op, values, [&](const Values& now) {
+    Values next = op.inline_graph(op.attributes.graph("body_subgraph_index"), {now.begin() + 1, now.end()});
+    next.insert(next.begin(), op.inline_graph(op.attributes.graph("cond_subgraph_index"), next)[0]);
+    return next;
+  });
+  return {values.begin() + 1, values.end()};
+}
+
 Results loop(const Op& op) {
   Values values = op.inputs();
   for (int iteration = 0; iteration <= kMaxIterations; ++iteration) {
     const Values condition = op.inline_graph(op.attributes.graph("cond_subgraph_index"), values);
     if (condition.size() != 1) refuse("the condition must be one value");
     const std::optional<bool> goes_on = known_condition(op, condition[0]);
-    if (!goes_on) unsupported("the number of iterations depends on data");
+    if (!goes_on) return loop_at_run_time(op, condition[0], values);
     if (!*goes_on) return values;
     values = op.inline_graph(op.attributes.graph("body_subgraph_index"), values);
   }
@@ -86,7 +99,8 @@ Rows control_rows() {
       {"READ_VARIABLE",
        [](const Op& op) -> Results { return op.expander.variables.read(handle(op), op.output()); }, kAnyType},
       {"VAR_HANDLE", variable_handle, kAnyType},
-      {"WHILE", loop, "unrolled: at most 10,000 iterations, whose number does not depend on data"},
+      {"WHILE", loop,
+       "unrolled, at most 10,000 times; on the CPU if the number of iterations depends on data"},
   };
 }
 

@@ -48,6 +48,15 @@ class Describer : public IRPrinter {
     stream << constant->type << std::hexfloat << constant->value;
   }
 
+  void visit(const Call* call) override {
+    IRPrinter::visit(call);
+    if (!call->image.defined()) return;
+    const halide_buffer_t& image = *call->image.raw_buffer();
+    for (const halide_dimension_t& dim : std::span(image.dim, image.dimensions))
+      line(dim.min, dim.extent, dim.stride);
+    for (const uint8_t byte : std::span(image.begin(), image.end())) stream << int{byte} << ',';
+  }
+
   void definition(const Definition& definition) {
     const StageSchedule& schedule = definition.schedule();
     line(definition.args(), definition.values(), definition.predicate(), schedule.atomic(),

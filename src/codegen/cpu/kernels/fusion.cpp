@@ -98,6 +98,7 @@ Launch elementwise_kernel(const Site& site) {
 }
 
 std::vector<Launch> make_launches(const Site& site) try {
+  if (!ir::primitive_of(site.head())) return custom_kernels(site);
   switch (*ir::primitive_of(site.head())) {
     case kConv2d:
     case kMatMul: return {convolution_kernel(site)};
@@ -118,7 +119,7 @@ std::vector<Launch> make_launches(const Site& site) try {
     default: return {elementwise_kernel(site)};
   }
 } catch (const Halide::Error& error) {
-  internal_error("Halide: {}", error.what());
+  rethrow(error, !ir::primitive_of(site.head()));
 }
 
 }  // namespace carina::cpu

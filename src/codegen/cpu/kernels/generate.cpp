@@ -50,23 +50,27 @@ Expr doubling_high_product(const Expr& a, const Expr& b) {
 
 class Adapter : public IRMutator {
  public:
-  explicit Adapter(const Halide::Target& target) : is_x86_(target.arch == Halide::Target::X86) {}
+  Adapter(const Halide::Target& target, const Pipeline& pipeline)
+      : is_x86_(target.arch == Halide::Target::X86), pipeline_(pipeline) {}
 
  private:
   using IRMutator::visit;
 
   // Buffers are bound by the caller of the body, and all else about them is constrained.
   Stmt visit(const LetStmt* let) override {
-    const auto* call = let->value.as<Call>();
-    return call != nullptr && call->name == Call::buffer_get_host ? mutate(let->body) : IRMutator::visit(let);
+    const bool is_argument = std::ranges::any_of(
+        pipeline_.arguments,
+        [&](const Pipeline::Argument& argument) { return argument.parameter.name() == let->name; });
+    return is_argument ? mutate(let->body) : IRMutator::visit(let);
   }
 
-  // The parallel loop runs only the iterations of the tasks that were asked for.
+  // The parallel loop runs only the iterations of the tasks that were asked for. A custom kernel is one task.
   Stmt visit(const For* loop) override {
     if (loop->for_type != ForType::Parallel) return IRMutator::visit(loop);
     const Expr grain = cast<int32_t>(word(0)), first = Variable::make(Int(32), "first") * grain;
-    const Expr begin = max(loop->min, first);
-    const Expr end = min(loop->min + loop->extent, first + Variable::make(Int(32), "count") * grain);
+    const Expr begin = pipeline_.is_custom ? loop->min : max(loop->min, first);
+    Expr end = loop->min + loop->extent;
+    if (!pipeline_.is_custom) end = min(end, first + Variable::make(Int(32), "count") * grain);
     return For::make(loop->name, begin, end - begin, ForType::Serial, loop->partition_policy,
                      loop->device_api, mutate(loop->body));
   }
@@ -90,6 +94,7 @@ class Adapter : public IRMutator {
   }
 
   bool is_x86_;
+  const Pipeline& pipeline_;
 };
 
 Halide::Module make_module(const Pipeline& pipeline, const std::string& symbol,
@@ -105,12 +110,13 @@ Halide::Module make_module(const Pipeline& pipeline, const std::string& symbol,
   }
   const Halide::Module lowered =
       lower({pipeline.output.function()}, symbol, target, inputs, Halide::LinkageType::External);
-  Stmt body = Adapter(target).mutate(lowered.get_conceptual_stmt());
+  Stmt body = Adapter(target, pipeline).mutate(lowered.get_conceptual_stmt());
   for (const Pipeline::Argument& argument : pipeline.arguments) {
     body = LetStmt::make(argument.parameter.name(), value_of(argument), body);
   }
   if (std::getenv("CARINA_PRINT_KERNELS") != nullptr) std::cerr << symbol << ":\n" << body;
   Halide::Module module(symbol, target);
+  for (const Halide::Buffer<>& buffer : lowered.buffers()) module.append(buffer);
   module.set_any_strict_float(lowered.any_strict_float());
   const std::vector signature{input("arena", Handle()), input("weights", Handle()),
                               input("arguments", Handle()), input("first", Int(32)), input("count", Int(32))};
@@ -131,7 +137,7 @@ Bytes generate_code(const Pipeline& pipeline, const std::string& symbol, const M
   const Halide::Buffer<uint8_t> object = module.compile_to_buffer();
   return {object.begin(), object.end()};
 } catch (const Halide::Error& error) {
-  internal_error("Halide: {}", error.what());
+  rethrow(error, pipeline.is_custom);
 }
 
 }  // namespace carina::cpu

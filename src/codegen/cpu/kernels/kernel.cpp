@@ -17,6 +17,10 @@ Operand converted_table(Kernel& kernel, const ir::Floats& values) {
 
 }  // namespace
 
+void rethrow(const Halide::Error& error, bool is_custom) {
+  throw Error(is_custom ? ErrorKind::kRefused : ErrorKind::kInternal, std::string("Halide: ") + error.what());
+}
+
 Type type_of(ir::DType dtype) {
   const int bits = 8 * static_cast<int>(package::stored_type(dtype) & 0xFF);
   if (ir::is_float(dtype)) return bits == 16 ? UInt(16) : Float(bits);
@@ -151,25 +155,28 @@ Func Kernel::store(const Index& index, const Expr& value) {
 }
 
 Func Kernel::store(const Index& index, const Expr& value, int64_t arena_offset, const View& view) {
-  const std::vector<Var> vars = vars_of(index);
-  Func output = pipeline_->output = func("result");
-  output(vars) = value;
-  for (size_t i = 0; i < vars.size(); ++i) {
-    const size_t axis = vars.size() - 1 - i;
-    const Expr extent = size(index[axis].size);
-    output.output_buffer()
-        .dim(static_cast<int>(i))
-        .set_bounds(0, extent)
-        .set_stride(size(view.strides[axis]));
+  Func result = func("result");
+  result(vars_of(index)) = value;
+  set_result(result, arena_offset, view);
+  return result;
+}
+
+void Kernel::set_result(Func result, int64_t arena_offset, const View& view) {
+  Halide::OutputImageParam buffer = result.output_buffer();
+  for (int i = 0; i < result.dimensions(); ++i) {
+    const Expr extent = size(view.dims.rbegin()[i]);
+    buffer.dim(i).set_bounds(0, extent).set_stride(size(view.strides.rbegin()[i]));
   }
+  pipeline_->output = result;
+  pipeline_->is_custom = !ir::primitive_of(site_.head());
   pipeline_->arguments.push_back(
-      {output.output_buffer().parameter(), Pipeline::Source::kArenaOffset, static_cast<int>(words_.size())});
-  words_.push_back(package::to_word(arena_offset + view.first * value.type().bytes()));
-  return output;
+      {buffer.parameter(), Pipeline::Source::kArenaOffset, static_cast<int>(words_.size())});
+  words_.push_back(package::to_word(arena_offset + view.first * result.type().bytes()));
 }
 
 void Kernel::share(const Var& loop, int64_t iterations) {
   pipeline_->output.parallel(loop);
+
   iterations_ = iterations;
 }
 

@@ -57,10 +57,15 @@ struct Pipeline {
     int word;
   };
   Func output;
+
+  bool is_custom = false;
   std::vector<Argument> arguments;  // from word 1 on; word 0 is the parallel loop's iterations for each task
 };
 
 std::string describe(const Pipeline& pipeline);
+
+// In a kernel that a user defined, an error is the user's.
+[[noreturn]] void rethrow(const Halide::Error& error, bool is_custom);
 
 class Kernel {
  public:
@@ -102,6 +107,7 @@ class Kernel {
   Func store(const Index& index, const Expr& value);
   // Likewise, for a part of the memory at an arena offset. The view's axes are the digits.
   Func store(const Index& index, const Expr& value, int64_t arena_offset, const View& view);
+  void set_result(Func result, int64_t arena_offset, const View& view);
   int64_t output_offset() const { return site_.offsets[site_.call.outputs[0]]; }
 
   // Threads may share the iterations of this loop of the result.

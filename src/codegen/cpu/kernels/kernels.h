@@ -55,5 +55,6 @@ std::vector<Launch> cumsum_kernels(const Site& site);
 std::vector<Launch> concat_kernels(const Site& site);
 std::vector<Launch> pad_kernels(const Site& site);
 std::vector<Launch> scatter_kernels(const Site& site);
+std::vector<Launch> custom_kernels(const Site& site);
 
 }  // namespace carina::cpu
