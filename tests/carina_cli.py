@@ -23,3 +23,9 @@ def run_compiled(compiled, inputs, *options):
     carina("run", compiled, "--input", input_file, "--output", output_file, *options)
     with np.load(output_file) as outputs:
         return [outputs[name] for name in outputs.files]
+
+
+def run_consecutively(compiled, runs, *options):
+    """The outputs of each run, with state kept between them."""
+    outputs = run_compiled(compiled, [np.stack(arrays) for arrays in zip(*runs, strict=True)], *options)
+    return [list(run) for run in zip(*[array.reshape(len(runs), -1) for array in outputs], strict=True)]

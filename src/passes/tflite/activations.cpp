@@ -35,10 +35,10 @@ Value clamped(const Op& op, std::string_view activation) {
   const Value x = op.input(0);
   const ir::Tensor result = op.output();
   if (!is_quantized(x)) return unary(kRescale, x, {.out = clamp_stage(result, activation)});
-  const Affine in = affine_of(x);
-  return unary(
-      kRescale, x,
-      {.a = {in.zero_point}, .out = output_stage(result, in.scale / affine_of(result).scale, activation)});
+  const Affine in = affine_of(x), out = affine_of(result);
+  const double scale =
+      activation == "RELU" ? factor(x.dtype(), in.scale, 1, out.scale) : in.scale / out.scale;
+  return unary(kRescale, x, {.a = {in.zero_point}, .out = output_stage(result, scale, activation)});
 }
 
 // TFLite Micro's RELU6 takes the result's quantisation to be the operand's.
@@ -100,8 +100,8 @@ Results hard_swish(const Op& op) {
     return std::pair(std::min<int64_t>((scale.multiplier + 0x8000LL) >> 16, INT16_MAX), 31 - scale.shift);
   };
   const float fine_scale = in.scale / 128;
-  const auto [out_multiplier, out_exponent] = short_scale(fine_scale / out.scale);
-  const auto [gate_multiplier, gate_exponent] = short_scale(fine_scale / (3.0f / 32768));
+  const auto [out_multiplier, out_exponent] = short_scale(factor(x.dtype(), fine_scale, 1, out.scale));
+  const auto [gate_multiplier, gate_exponent] = short_scale(factor(x.dtype(), fine_scale, 1, 3.0f / 32768));
   if (out_exponent > 0) unsupported("the result's scale is too small");
   const auto times = [](int64_t a, int64_t b) { return (a * b + (1 << 14)) >> 15; };
   const auto shifted = [](int64_t value, int bits) {
@@ -130,10 +130,8 @@ Results prelu(const Op& op) {
   const Value x = op.input(0), alpha = op.input(1);
   if (is_float(x)) return binary(kPRelu, x, dequantized(alpha));
   const Affine in = affine_of(x), slope = affine_of(alpha), out = affine_of(op.output());
-  const bool in_float = x.dtype() == kUInt8;
-  const double positive = in_float ? in.scale / out.scale : double{in.scale} / out.scale;
-  const double negative =
-      in_float ? in.scale * slope.scale / out.scale : double{in.scale} * slope.scale / out.scale;
+  const double positive = factor(x.dtype(), in.scale, 1, out.scale);
+  const double negative = factor(x.dtype(), in.scale, slope.scale, out.scale);
   return emit_prelu(x, alpha, {{in.zero_point}, {slope.zero_point}, output_stage(op.output(), positive)},
                     scale_of(negative));
 }
@@ -143,8 +141,9 @@ Results leaky_relu(const Op& op) {
   const auto alpha = static_cast<float>(op.attributes.real("alpha", 0));
   if (is_float(x)) return binary(kPRelu, x, op.builder.scalar(x.dtype(), alpha));
   const Affine in = affine_of(x), out = affine_of(op.output());
-  const ir::Scale negative = scale_of(std::abs(in.scale * alpha / out.scale));
-  const Stages stages{.a = {in.zero_point}, .out = output_stage(op.output(), in.scale / out.scale)};
+  const ir::Scale negative = scale_of(factor(x.dtype(), in.scale, std::abs(alpha), out.scale));
+  const Stages stages{.a = {in.zero_point},
+                      .out = output_stage(op.output(), factor(x.dtype(), in.scale, 1, out.scale))};
   if (alpha >= 0) return emit_prelu(x, op.builder.scalar(x.dtype(), 1), stages, negative);
 
   // A negative slope is applied after the rounding, which is not symmetric.
@@ -179,9 +178,9 @@ Results absolute(const Op& op) {
   const Value x = op.input(0);
   if (!is_quantized(x)) return unary(kAbs, x);
   const Affine in = affine_of(x);
-  return unary(
-      kAbs, x,
-      {.a = {in.zero_point}, .out = output_stage(op.output(), in.scale / affine_of(op.output()).scale)});
+  return unary(kAbs, x,
+               {.a = {in.zero_point},
+                .out = output_stage(op.output(), double{in.scale} / affine_of(op.output()).scale)});
 }
 
 Results rsqrt(const Op& op) {
@@ -193,7 +192,8 @@ Results rsqrt(const Op& op) {
   const Affine in = affine_of(x), out = affine_of(op.output());
   const Value values = op.builder.constant(kInt32, {256}, range(0, 256));
   const Ints roots = inverse_root(values).times(op.builder.scalar(kInt32, 1), kFractionBits).tensor().ints();
-  const ir::Scale scale = scale_of(std::ldexp(1.0 / (std::sqrt(in.scale) * out.scale), -kFractionBits));
+  const ir::Scale scale =
+      scale_of(std::ldexp(1.0 / (std::sqrt(double{in.scale}) * out.scale), -kFractionBits));
   return tabulate(x, kInt8, [&](int32_t stored) {
     if (stored <= in.zero_point) return int64_t{INT8_MAX};
     return ir::apply(scale, ir::Rounding::kDouble, roots[stored - in.zero_point]) + out.zero_point;

@@ -20,33 +20,28 @@ Value unquantized(const Op& op, ir::Primitive primitive) {
 }
 
 // Both operands are taken to a common scale of twice the larger one, with `left_shift` bits to spare.
-template <typename Real>
 Stages common_scale(Affine a, Affine b, int left_shift) {
-  const Real common = 2 * Real{std::max(a.scale, b.scale)};
+  const double common = 2.0 * std::max(a.scale, b.scale);
   return {{a.zero_point, left_shift, scale_of(a.scale / common)},
           {b.zero_point, left_shift, scale_of(b.scale / common)}};
 }
 
-template <typename Real>
-Value add_or_subtract(const Op& op, ir::Primitive primitive) {
-  if (!is_quantized(op.input(0))) return unquantized(op, primitive);
+template <ir::Primitive kPrimitive>
+Results add_or_subtract(const Op& op) {
+  if (!is_quantized(op.input(0))) return unquantized(op, kPrimitive);
   const Affine a = affine_of(op.input(0)), b = affine_of(op.input(1)), out = affine_of(op.output());
   const int left_shift = op.input(0).dtype() == kInt16 ? 15 : 20;
-  Stages stages = common_scale<Real>(a, b, left_shift);
-  const Real common = 2 * Real{std::max(a.scale, b.scale)};
-  stages.out =
-      output_stage(op.output(), common / (static_cast<Real>(1 << left_shift) * out.scale), activation(op));
-  return binary(primitive, op.input(0), op.input(1), stages);
+  Stages stages = common_scale(a, b, left_shift);
+  const double common = 2.0 * std::max(a.scale, b.scale);
+  stages.out = output_stage(op.output(), common / std::ldexp(double{out.scale}, left_shift), activation(op));
+  return binary(kPrimitive, op.input(0), op.input(1), stages);
 }
-
-Results subtract(const Op& op) { return add_or_subtract<float>(op, kSub); }
 
 Results multiplication(const Op& op) {
   if (!is_quantized(op.input(0))) return unquantized(op, kMul);
   const ir::Tensor result = op.output();
   const Affine a = affine_of(op.input(0)), b = affine_of(op.input(1)), out = affine_of(result);
-  const double scale =
-      op.input(0).dtype() == kUInt8 ? a.scale * b.scale / out.scale : double{a.scale} * b.scale / out.scale;
+  const double scale = factor(op.input(0).dtype(), a.scale, b.scale, out.scale);
   return binary(
       kMul, op.input(0), op.input(1),
       {{a.zero_point}, {b.zero_point}, output_stage(result, scale, activation(op)), result.dtype()});
@@ -57,7 +52,10 @@ Results division(const Op& op) {
   if (!is_quantized(op.input(0))) return unquantized(op, kDiv);
   const ir::Tensor result = op.output();
   const Affine a = affine_of(op.input(0)), b = affine_of(op.input(1));
-  ir::OutputStage stage = output_stage(result, a.scale / (b.scale * affine_of(result).scale), activation(op));
+  const float out_scale = affine_of(result).scale;
+  const double real =
+      result.dtype() == kUInt8 ? a.scale / (b.scale * out_scale) : a.scale / (double{b.scale} * out_scale);
+  ir::OutputStage stage = output_stage(result, real, activation(op));
   const ir::Scale scale = stage.scale() == ir::Scale{} ? ir::Scale{1 << 30, 30} : stage.scale();
   stage.scales = {ir::Scale{}};
 
@@ -79,7 +77,7 @@ Results squared_difference(const Op& op) {
   const ir::Tensor result = op.output();
   const Affine a = affine_of(op.input(0)), b = affine_of(op.input(1));
   const int left_shift = result.dtype() == kInt16 ? 0 : 7;
-  const Stages stages = common_scale<double>(a, b, left_shift);
+  const Stages stages = common_scale(a, b, left_shift);
   // An 8-bit difference fits in 16 bits, where the NPU's multiplication can scale.
   const DType width = result.dtype() == kInt16 ? kInt32 : kInt16;
   const auto scaled = [&](Value x, ir::InputStage stage) {
@@ -180,7 +178,7 @@ Results choose(const Op& op) {
 Rows arithmetic_rows() {
   constexpr const char* kPlain = "float, integers";
   return {
-      {"ADD", [](const Op& op) -> Results { return add_or_subtract<double>(op, kAdd); }, kNumeric},
+      {"ADD", add_or_subtract<kAdd>, kNumeric},
       {"ADD_N", add_n, "float, integers; quantised int8"},
       {"ATAN2", arc_tangent2, kFloatOnly},
       {"BITWISE_XOR", stored_values<kBitXor>, "integers"},
@@ -203,7 +201,7 @@ Rows arithmetic_rows() {
       {"SELECT", choose, kAnyType},
       {"SELECT_V2", choose, kAnyType},
       {"SQUARED_DIFFERENCE", squared_difference, kNumeric},
-      {"SUB", subtract, kNumeric},
+      {"SUB", add_or_subtract<kSub>, kNumeric},
   };
 }
 

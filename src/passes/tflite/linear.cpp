@@ -11,8 +11,8 @@ namespace {
 using enum ir::Primitive;
 using enum DType;
 
-WeightedOptions options_of(const Op& op, int channel_axis, bool float_product) {
-  return {channel_axis, float_product, op.attributes.text("fused_activation_function", "NONE"),
+WeightedOptions options_of(const Op& op, int channel_axis = 0) {
+  return {channel_axis, op.attributes.text("fused_activation_function", "NONE"),
           op.attributes.text("quantized_bias_type", "") == "INT32"};
 }
 
@@ -46,8 +46,7 @@ Results convolution(const Op& op) {
   const Value x = op.input(0);
   const ir::Tensor result = op.output();
   const ir::Window window = window_of(op, op.input(1).dim(1), op.input(1).dim(2));
-  WeightedOptions options = options_of(op, kChannelAxis, x.dtype() == kUInt8);
-  const Weighted sum = weighted(x, op.input(1), op.optional_input(2), result, options);
+  const Weighted sum = weighted(x, op.input(1), op.optional_input(2), result, options_of(op, kChannelAxis));
   return kConvolve(x, sum.weights, sum.bias, window, result.dim(1), result.dim(2), sum.stages);
 }
 
@@ -62,10 +61,10 @@ Results transposed_convolution(const Op& op) {
     const int64_t reach = op.attributes.text("padding", "SAME") == "SAME" ? size - 1 : size - taps;
     return window_axis(op, name, taps, size, (reach + stride) / stride);
   };
-  WeightedOptions options = options_of(op, 0, x.dtype() == kUInt8);
+
   Value bias = op.optional_input(3);
   if (bias && bias.dtype() == kInt16) bias = cast(bias, kInt64);
-  const Weighted sum = weighted(x, weights, bias, result, options);
+  const Weighted sum = weighted(x, weights, bias, result, options_of(op));
   return transpose_conv2d(x, sum.weights, sum.bias, {axis("h", 1), axis("w", 2)}, result.dim(1),
                           result.dim(2), sum.stages);
 }
@@ -88,7 +87,7 @@ Results convolution3d(const Op& op) {
       reshape(transpose(weights, {4, 1, 2, 0, 3}), {weights.dim(4), weights.dim(1), weights.dim(2), -1});
   return conv2d(reshape(concat(taps, 4), {-1, x.dim(2), x.dim(3), filters.dim(3)}), filters,
                 op.optional_input(2), {axis("h", 2), axis("w", 3)}, result.dim(2), result.dim(3),
-                {.out = clamp_stage(result, options_of(op, 0, false).activation)});
+                {.out = clamp_stage(result, options_of(op).activation)});
 }
 
 Results fully_connected(const Op& op) {
@@ -97,7 +96,7 @@ Results fully_connected(const Op& op) {
   Value x = op.input(0);
   const Value weights = op.input(1);
   if (weights.rank() != 2) refuse("the weights must have two axes");
-  const Weighted sum = weighted(x, weights, op.optional_input(2), op.output(), options_of(op, 0, true));
+  const Weighted sum = weighted(x, weights, op.optional_input(2), op.output(), options_of(op));
   if (x.rank() == 0 || x.dim(-1) != weights.dim(1)) x = reshape(x, {-1, weights.dim(1)});
   if (!sum.weights.is_constant() && !sum.bias && sum.stages.out.scales.size() == 1) {
     return matmul(with_rank(x, std::max(x.rank(), 2)), transpose(sum.weights, {1, 0}), sum.stages);
@@ -106,8 +105,7 @@ Results fully_connected(const Op& op) {
 }
 
 Results batch_matmul(const Op& op) {
-  const Weighted sum =
-      weighted(op.input(0), op.input(1), {}, op.output(), {.channel_axis = -1, .float_product = true});
+  const Weighted sum = weighted(op.input(0), op.input(1), {}, op.output(), {.channel_axis = -1});
   if (sum.stages.out.scales.size() > 1) unsupported("a scale for each channel is not supported");
   const auto adjoint = [&](Value x, std::string_view flag) {
     Ints permutation = range(0, x.rank());
@@ -124,13 +122,13 @@ Value pooled(const Op& op, ir::Primitive primitive, Value x, bool clamps = true)
   const ir::Window window =
       window_of(op, op.attributes.integer("filter_height"), op.attributes.integer("filter_width"));
   return pool(primitive, x, window, result.dim(1), result.dim(2),
-              {.out = clamp_stage(result, clamps ? options_of(op, 0, false).activation : "NONE")});
+              {.out = clamp_stage(result, clamps ? options_of(op).activation : "NONE")});
 }
 
 Results l2_pool(const Op& op) {
   const Value x = op.input(0);
   if (!ir::is_float(x.dtype())) unsupported("only floats are supported");
-  const ir::OutputStage limits = clamp_stage(op.output(), options_of(op, 0, false).activation);
+  const ir::OutputStage limits = clamp_stage(op.output(), options_of(op).activation);
   return clamp(math("sqrt", pooled(op, kAveragePool, x * x, false)), limits.min, limits.max);
 }
 
@@ -157,9 +155,7 @@ Weighted weighted(Value x, Value weights, Value bias, const ir::Tensor& result,
                 result.dtype()};
   stages.out.scales.clear();
   for (float scale : scales) {
-    const double product =
-        options.float_product && scales.size() == 1 ? in.scale * scale : double{in.scale} * scale;
-    stages.out.scales.push_back(scale_of(product / out.scale));
+    stages.out.scales.push_back(scale_of(factor(x.dtype(), in.scale, scale, 1) / out.scale));
   }
   if (bias ? bias.dtype() == kInt64 : x.dtype() == kInt16 && !options.narrow_sums)
     stages.out = for_wide_sums(stages.out);

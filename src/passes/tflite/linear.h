@@ -11,8 +11,8 @@ struct Weighted {
 };
 
 struct WeightedOptions {
-  int channel_axis = 0;        // of the weights
-  bool float_product = false;  // a single scale of the weights is multiplied by the input's in float
+  int channel_axis = 0;  // of the weights
+
   std::string activation = "NONE";
   bool narrow_sums = false;  // a 16-bit input without a bias is summed in 32 bits
 };

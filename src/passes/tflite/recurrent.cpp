@@ -100,8 +100,8 @@ Weighted gate_sums(const Op& op, Value x, int weights_base, bool biased) {
   std::vector<ir::Scale> scales;
   Stages stages;
   for (int gate : {kInputGate, kForgetGate, kOutputGate, kCellGate}) {
-    const Weighted part = weighted(x, op.input(weights_base + gate),
-                                   biased ? op.input(kBiases + gate) : Value{}, sum, {.float_product = true});
+    const Weighted part =
+        weighted(x, op.input(weights_base + gate), biased ? op.input(kBiases + gate) : Value{}, sum, {});
     if (part.stages.b.zero_point != 0) unsupported("weights with a zero point are not supported");
     stages = part.stages;
     weights.push_back(part.weights);
@@ -192,12 +192,12 @@ Results svdf(const Op& op) {
   if (!is_float) {
     const Affine in = affine_of(x), kept = affine_of(state);
     first = {.a = {in.zero_point},
-             .out = {.scales = {scale_of(in.scale * affine_of(features).scale / kept.scale)}},
+             .out = {.scales = {scale_of(double{in.scale} * affine_of(features).scale / kept.scale)}},
              .dtype = state.dtype()};
-    second = {
-        .a = {kept.zero_point},
-        .out = output_stage(result, kept.scale * affine_of(time_weights).scale / affine_of(result).scale),
-        .dtype = result.dtype()};
+    second = {.a = {kept.zero_point},
+              .out = output_stage(
+                  result, double{kept.scale} * affine_of(time_weights).scale / affine_of(result).scale),
+              .dtype = result.dtype()};
   }
   Value responses = dense(x, is_float ? dequantized(features) : features, {}, first);
   // The reference adds the zero point after saturating, and lets it wrap.

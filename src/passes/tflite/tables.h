@@ -24,6 +24,11 @@ Rows reduction_rows();
 Rows selection_rows();
 Rows softmax_rows();
 
+// a * b / c for an operand of this type. TFLite Micro works in double; uint8 is TensorFlow Lite's, in float.
+inline double factor(DType dtype, float a, float b, float c) {
+  return dtype == DType::kUInt8 ? a * b / c : double{a} * b / c;
+}
+
 // The notes that most rows have.
 inline constexpr const char* kAnyType = "any type";
 inline constexpr const char* kFloatOnly = "float";

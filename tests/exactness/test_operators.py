@@ -1,0 +1,44 @@
+"""Single operators against the oracle. Many go into one model, since a process costs more than an operator."""
+
+import zlib
+
+import numpy as np
+import pytest
+
+from tests.carina_cli import U55_U65, U85, compile_model, run_consecutively
+from tests.exactness.cases import CPU_CASES, NPU_CASES
+from tests.exactness.layers import LAYERS, RandomModel
+from tests.exactness.random_graphs import add_layer
+from tests.oracle import assert_same, random_inputs, run_oracle
+
+INSTANCES = 6
+
+
+def check(model, outputs, accelerators, folder):
+    content = model.serialize(outputs)
+    runs = [random_inputs(content, model.rng) for _ in range(3)]
+    for x, array in zip(model.inputs, runs[0], strict=True):
+        if x.name.startswith("all"):
+            array.flat = np.arange(array.size).astype(array.dtype)
+    expected = run_oracle(content, runs)
+    for accelerator in accelerators:
+        compile_model(content, folder / "model.carina", accelerator, "--effort", 0)
+        for actual, wanted in zip(run_consecutively(folder / "model.carina", runs), expected, strict=True):
+            assert_same(actual, wanted, accelerator)
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype"), [(name, dtype) for name, (_, types, _) in LAYERS.items() for dtype in types]
+)
+def test_quantised_layer(name, dtype, tmp_path):
+    model = RandomModel(zlib.crc32(f"{name} {dtype}".encode()))
+    outputs = []
+    while len(outputs) < INSTANCES:
+        outputs += filter(None, [add_layer(model, name, model.new_input(dtype))])
+    check(model, outputs, [model.pick(*U55_U65), model.pick(*U85)], tmp_path)
+
+
+@pytest.mark.parametrize("case", CPU_CASES + NPU_CASES)
+def test_case(case, tmp_path):
+    model = RandomModel(0)
+    check(model, case(model), ["none", *["ethos-u55-128", "ethos-u85-256"] * (case in NPU_CASES)], tmp_path)
