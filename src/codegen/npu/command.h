@@ -67,6 +67,7 @@ struct KernelCommand {
   std::array<FeatureMap, 2> inputs;  // as Operation::inputs; unused for a scalar
   FeatureMap output;
   int pad_top = 0, pad_left = 0;  // of this stripe; the padding after follows from the extents
+  int resize_shift = 0;           // moves a resize's offset in y to where this stripe starts
   BlockConfig config;
   const EncodedFilters* filters = nullptr;
   Range filters_at;

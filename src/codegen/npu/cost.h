@@ -12,6 +12,8 @@ struct FilterForms {
   int fast_bits = 0;    // of each weight for the fast decoder; 0 if it cannot take them
 };
 
+FilterForms filter_forms_of(const isa::Accelerator& npu, const Operation& operation);
+
 // One command's work, before addresses are known.
 struct Workload {
   struct Map {

@@ -44,12 +44,20 @@ struct HostWork {
   BufferId scratch = kNoBuffer;
 };
 
+// U85: an elementwise operation that takes one operand on chip from the operation before it.
+struct Link {
+  Operation operation;
+  int chained_operand = 0;
+  std::optional<int> input;  // the other operand among the layer's inputs, if it is read from memory
+};
+
 struct Layer {
   Operation operation;
-  std::vector<View> inputs;  // as operation.inputs
+  std::vector<View> inputs;  // as operation.inputs; then those of the chain
   View output;
   ir::Origin origin;
   std::optional<HostWork> host;  // then only `origin` counts beside it
+  std::vector<Link> chain;       // `output` is then the last link's
 };
 
 struct LayerGraph {

@@ -260,8 +260,8 @@ class Derivation {
     const int bias_bits = !result_.wide_accumulators ? 32 : u85_ ? 48 : 39;
     if (largest_bias(filters) >> (bias_bits - 1) != 0)
       return fmt::format("a bias needs more than {} bits", bias_bits);
-    // Double rounding is that of kernels whose own sums have 32 bits.
-    if (input_bytes_ == 2 && !result_.wide_accumulators && result_.rounding != Rounding::kDouble &&
+
+    if (input_bytes_ == 2 && !result_.wide_accumulators &&
         largest_filter_sum(filters) * 32768 + largest_bias(filters) >= kInt32Limit) {
       return kNarrowMultipliers;
     }

@@ -32,6 +32,18 @@ void append_records(Bytes& out, const isa::Accelerator& npu, const Operation& op
   }
 }
 
+bool is_sparse(const Filters& filters) {
+  for (size_t pixel = 0; pixel < filters.weights.size(); pixel += filters.depth) {
+    int present = 0;
+    for (int channel = 0; channel < filters.depth; ++channel) {
+      const int weight = filters.weights[pixel + channel];
+      present = (channel % 4 == 0 ? 0 : present) + (weight != 0);
+      if (present > 2 || std::abs(weight) > 127) return false;
+    }
+  }
+  return true;
+}
+
 }  // namespace
 
 EncodedFilters encode_filters(const isa::Accelerator& npu, const Operation& operation,
@@ -83,6 +95,14 @@ int64_t estimate_filter_bytes(const isa::Accelerator& npu, const Operation& oper
   const auto weights = static_cast<int64_t>(filters.weights.size());
   const int64_t weight_bits = bits * weights / std::max<int64_t>(samples, 1) + (padded - weights);
   return round_up(filters.count * kRecordBytes + weight_bits / 8 + 16 * npu.weight_decoders, 16);
+}
+
+FilterForms filter_forms_of(const isa::Accelerator& npu, const Operation& operation) {
+  if (npu.family != isa::Family::kU85 || operation.kind != Kind::kConv) return {};
+  const Filters& filters = *operation.filters;
+  // Up to 8 channels take one cycle in either form.
+  const bool sparse = filters.depth > 8 && is_sparse(filters);
+  return {sparse, fast_stream_bits(filters.weights, !sparse)};
 }
 
 Bytes encode_table(const isa::Accelerator& /*npu*/, const Operation& operation) {

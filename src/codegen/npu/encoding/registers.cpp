@@ -337,7 +337,9 @@ class U85Registers : CommonRegisters {
     };
     const ResizeAxis& x = operation_.resize_x;
     set_axis(0, x, setup_.config.block.w);
-    set_axis(1, operation_.resize_y, setup_.config.block.h);
+    ResizeAxis y = operation_.resize_y;
+    y.offset += command_.resize_shift;
+    set_axis(1, y, setup_.config.block.h);
     set_padding(0, 0, 0, 0);
     out_.set(Code::kIfm2ZeroPoint, 0);
     const Extent& input = command_.inputs[0].extent;

@@ -76,6 +76,14 @@ void lower_arithmetic(const Site& site) {
       sink.stage.scales = {{1, *bits}};
       kind = Kind::kSumPool;
       terms.pop_back();
+    } else if (kind == Kind::kShiftRight && sink.stage.rounding == ir::Rounding::kFloor &&
+               !site.builder.is_u85() && sink.stage.scale() == ir::Scale{}) {
+      // Less a half, rounding to nearest rounds down.
+      const Term step = compute(site.builder, Kind::kShiftLeft, {wide_scalar(-1), terms[1]}, DType::kInt32);
+      const Term half =
+          compute(site.builder, Kind::kSumPool, {step}, DType::kInt32, {{{1, 1}}, ir::Rounding::kTruncate});
+      terms[0] = compute(site.builder, Kind::kAdd, {terms[0], half}, DType::kInt32);
+      sink.stage.rounding = ir::Rounding::kHalfUp;
     }
   }
   apply(site.builder, kind, terms, sink);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "codegen/npu/lowering/chains.h"
 #include "codegen/npu/lowering/site.h"
 #include "support/error.h"
 
@@ -44,6 +45,7 @@ class GraphLowering {
       buffer_of(value(id)).host_visible = true;
     }
     for (const TensorId id : graph_.outputs) buffer_of(value(id)).is_output = true;
+    if (options_.target != nullptr) form_chains(result_.graph, *options_.target->npu);
     return std::move(result_);
   }
 

@@ -44,9 +44,33 @@ void offset_and_clamp(LayerBuilder& builder, Term value, const Sink& sink) {
   }
 }
 
+// TFLite's two roundings one after the other, since each channel of the last axis has its own shift.
+void finish_by_channel(LayerBuilder& builder, Term value, Sink sink) {
+  if (sink.stage.rounding != ir::Rounding::kDouble)
+    throw Unsupported{"the NPU cannot apply these scales exactly"};
+  const auto by_channel = [&](const std::function<int64_t(ir::Scale)>& function) {
+    ir::Ints values;
+    for (const ir::Scale scale : sink.stage.scales) values.push_back(function(scale));
+    return Term::of(builder.constant(DType::kInt32, {std::ssize(values)}, values).with_rank(sink.data.rank()),
+                    DType::kInt32);
+  };
+  const auto step = [&](Kind kind, const Term& a, const Term& b, int shift = 0) {
+    return compute(builder, kind, {a, b}, DType::kInt32, {{{1, shift}}});
+  };
+  value = step(Kind::kShiftLeft, value, by_channel([](ir::Scale s) { return std::max(31 - s.shift, 0); }));
+  value = step(Kind::kMul, value, by_channel([](ir::Scale s) { return s.multiplier; }), 31);
+  // Less 1 if negative, so that halves round away from zero.
+  const Term nudge = step(Kind::kMax, step(Kind::kMin, value, wide_scalar(0)),
+                          by_channel([](ir::Scale s) { return s.shift > 31 ? -1 : 0; }));
+  const Term bits = by_channel([](ir::Scale s) { return std::max(s.shift - 31, 0); });
+  sink.stage.scales = {ir::Scale{}};
+  sink.stage.rounding = ir::Rounding::kHalfUp;
+  apply(builder, Kind::kShiftRight, {step(Kind::kAdd, value, nudge), bits}, sink);
+}
+
 // The output stage on int32s. A multiplication does the multiplier's work, since the NPU only shifts them.
 void finish(LayerBuilder& builder, Term value, Sink sink) {
-  if (sink.stage.scales.size() != 1) throw Unsupported{"only convolutions can have a scale for each channel"};
+  if (sink.stage.scales.size() != 1) return finish_by_channel(builder, value, sink);
   ir::OutputStage& stage = sink.stage;
   const ir::Scale scale = stage.scale();
   if (sink.dtype == DType::kInt32 && !sink.table &&
@@ -157,9 +181,7 @@ Term widened(LayerBuilder& builder, const Term& term) {
 }
 
 void write_or_widen(LayerBuilder& builder, const Sink& sink, const std::function<void(const Sink&)>& write) {
-  const std::optional<std::string> reason = builder.why_fails([&] { write(sink); });
-  if (!reason) return;
-  if (sink.stage.scales.size() != 1) throw Unsupported{*reason};
+  if (!builder.why_fails([&] { write(sink); })) return;
   const Sink exact = temporary(builder, sink.data.dims, DType::kInt32);
   write(exact);
   rescale(builder, exact.term(), sink);

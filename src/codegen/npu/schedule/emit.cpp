@@ -108,14 +108,16 @@ void Emitter::encode(Timeline& timeline) {
   }
 }
 
-KernelCommand Emitter::command_for(const Layout& layout, const Timeline& timeline, const Kernel& kernel,
-                                   const std::vector<Range>& read_from) const {
+std::vector<KernelCommand> Emitter::commands_for(const Layout& layout, const Timeline& timeline,
+                                                 const Kernel& kernel,
+                                                 const std::vector<Range>& read_from) const {
   const Layer& layer = network_.graph.layers[kernel.layer];
   KernelCommand command{.operation = &layer.operation,
                         .pad_left = layer.operation.window.x.pad,
                         .config = kernel.blocks.config};
   command.output =
       feature_map(network_, layer.output, layout.storage[layer.output.buffer], kernel.rows, kernel.channels);
+  std::vector<FeatureMap> inputs(layer.inputs.size());
   for (int operand = 0; operand < layer.inputs.size(); ++operand) {
     const View& view = layer.inputs[operand];
     if (view.buffer == kNoBuffer) continue;
@@ -127,18 +129,30 @@ KernelCommand Emitter::command_for(const Layout& layout, const Timeline& timelin
     const InputRows rows = input_rows(layer, operand, kernel.rows);
     const Interval channels =
         reads_own_channel(layer, operand) ? kernel.channels : Interval{0, view.extent.c};
-    command.inputs[operand] = feature_map(network_, view, storage, rows.rows, channels);
-    if (operand == 0) command.pad_top = rows.pad_top;
+    inputs[operand] = feature_map(network_, view, storage, rows.rows, channels);
+    if (operand > 0) continue;
+    command.pad_top = rows.pad_top;
+    command.resize_shift = rows.resize_shift;
   }
+  std::copy_n(inputs.begin(), layer.operation.inputs.size(), command.inputs.begin());
   if (kernel.filters != kNoPiece) {
     command.filters = &encoded_.at(key_of(timeline.pieces[kernel.filters]));
     command.filters_at = read_from[kernel.filters];
   }
-  return command;
+  std::vector<KernelCommand> commands = {command};
+  for (const Link& link : layer.chain) {
+    KernelCommand next{.operation = &link.operation, .output = command.output, .config = command.config};
+    commands.back().output =
+        next.inputs[link.chained_operand] = {.extent = command.output.extent, .chained = true};
+    if (link.input) next.inputs[1 - link.chained_operand] = inputs[*link.input];
+    commands.push_back(next);
+  }
+  return commands;
 }
 
 Schedule Emitter::emit(const Layout& layout, const Timeline& timeline, ConstantPool& constants) const {
-  std::vector<Range> stored, read_from, tables(network_.layers.size());
+  std::vector<Range> stored, read_from;
+  std::map<const Operation*, Range> tables;
   const auto store = [&](ByteSpan bytes) {
     return Range{Region::kConstants, constants.add(bytes), round_up(static_cast<int64_t>(bytes.size()), 16)};
   };
@@ -148,10 +162,11 @@ Schedule Emitter::emit(const Layout& layout, const Timeline& timeline, ConstantP
     read_from.push_back(piece.staged ? Range{network_.sram(), piece.sram_offset, piece.bytes}
                                      : stored.back());
   }
-  for (int layer = 0; layer < network_.layer_count(); ++layer) {
-    const Operation& operation = network_.graph.layers[layer].operation;
-    if (operation.table) tables[layer] = store(encode_table(*network_.target->npu, operation));
-  }
+  const auto table_of = [&](const Operation& operation) {
+    const auto [entry, is_new] = tables.try_emplace(&operation);
+    if (is_new) entry->second = store(encode_table(*network_.target->npu, operation));
+    return entry->second;
+  };
 
   remember_codings(network_, timeline, constants);
 
@@ -178,9 +193,10 @@ Schedule Emitter::emit(const Layout& layout, const Timeline& timeline, ConstantP
       if (timeline.pieces[next].staged)
         commands.push_back({DmaCommand{stored[next], read_from[next]}, timeline.pieces[next].layer});
     }
-    KernelCommand command = command_for(layout, timeline, kernel, read_from);
-    command.table_at = tables[kernel.layer];
-    commands.push_back({command, kernel.layer});
+    for (KernelCommand& command : commands_for(layout, timeline, kernel, read_from)) {
+      if (command.operation->table) command.table_at = table_of(*command.operation);
+      commands.push_back({command, kernel.layer});
+    }
   }
   end_segment(network_.layer_count());
   describe(network_, layout, timeline, schedule);

@@ -19,8 +19,9 @@ class Emitter {
  private:
   using Key = std::tuple<const Filters*, Interval, WeightOrder>;
   Key key_of(const Piece& piece) const;
-  KernelCommand command_for(const Layout& layout, const Timeline& timeline, const Kernel& kernel,
-                            const std::vector<Range>& read_from) const;
+  // One command, and one more for each link of a chain.
+  std::vector<KernelCommand> commands_for(const Layout& layout, const Timeline& timeline,
+                                          const Kernel& kernel, const std::vector<Range>& read_from) const;
 
   const Network& network_;
   std::map<Key, EncodedFilters> encoded_;

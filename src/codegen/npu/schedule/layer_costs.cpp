@@ -19,22 +19,48 @@ Region LayerCosts::region_of(BufferId buffer, const Residence& residence) const 
   return in_sram ? network_.sram() : residence.placement.regions[buffer];
 }
 
+Workload::Map LayerCosts::map_of(const View& view, int rows, int channels, const Residence& residence) const {
+  return {{rows, view.extent.w, channels},
+          view.stride_c != 0 ? Format::kTransposed : residence.placement.formats[view.buffer],
+          region_of(view.buffer, residence),
+          std::abs(view.stride_x)};
+}
+
+Workload::Map LayerCosts::input_map(const Layer& layer, int operand, Extent output,
+                                    const Residence& residence) const {
+  const View& view = layer.inputs[operand];
+  if (view.buffer == kNoBuffer) return {};
+  const int middle = (layer.output.extent.h - output.h) / 4 * 2;
+  return map_of(view, input_rows(layer, operand, {middle, middle + output.h}).rows.size(),
+                reads_own_channel(layer, operand) ? output.c : view.extent.c, residence);
+}
+
+// The links share the output unit, and run beside the MAC array.
+void LayerCosts::add_chain(BlockChoice& choice, const Layer& layer, const Workload& head,
+                           const Residence& residence) const {
+  int64_t cycles = 0;
+  for (const Link& link : layer.chain) {
+    Workload work{.operation = &link.operation, .output = head.output};
+    work.inputs[link.chained_operand] = head.output;
+    if (link.input)
+      work.inputs[1 - link.chained_operand] = input_map(layer, *link.input, head.output.extent, residence);
+    work.output.chained = &link != &layer.chain.back();
+    const Cost cost = estimate(*network_.target, work, choice.config);
+    cycles += cost.cycles;
+    choice.cost.external_cycles += cost.external_cycles;
+  }
+  const auto [least, most] = std::minmax(cycles, choice.cost.cycles);
+  choice.cost.cycles = most + (is_elementwise(layer.operation.kind) ? least : least / 2);
+}
+
 Workload LayerCosts::workload(int index, int rows, int channels, const Residence& residence) const {
   const Layer& layer = network_.graph.layers[index];
-  const auto map_of = [&](const View& view, int height, int depth) {
-    return Workload::Map{{height, view.extent.w, depth},
-                         view.stride_c != 0 ? Format::kTransposed : residence.placement.formats[view.buffer],
-                         region_of(view.buffer, residence),
-                         std::abs(view.stride_x)};
-  };
-  Workload work{.operation = &layer.operation, .output = map_of(layer.output, rows, channels)};
-  const int middle = (layer.output.extent.h - rows) / 4 * 2;
+  Workload work{.operation = &layer.operation, .output = map_of(layer.output, rows, channels, residence)};
+  work.output.chained = !layer.chain.empty();
   for (int operand = 0; operand < layer.operation.inputs.size(); ++operand) {
-    const View& view = layer.inputs[operand];
-    if (view.buffer == kNoBuffer) continue;
-    work.inputs[operand] = map_of(view, input_rows(layer, operand, {middle, middle + rows}).rows.size(),
-                                  reads_own_channel(layer, operand) ? channels : view.extent.c);
+    work.inputs[operand] = input_map(layer, operand, work.output.extent, residence);
   }
+  work.filter_forms = network_.layers[index].filter_forms;
   work.filters_region = residence.staged ? network_.sram() : Region::kConstants;
   work.filter_bytes = network_.layers[index].filter_bytes * channels / layer.output.extent.c;
   return work;
@@ -49,8 +75,9 @@ const BlockChoice& LayerCosts::of(int layer, int rows, int channels, const Resid
   });
   const auto found = known_[layer].find(key);
   if (found != known_[layer].end()) return found->second;
-  const BlockChoice choice =
-      choose_blocks(*network_.target, workload(layer, rows, channels, residence), order);
+  const Workload work = workload(layer, rows, channels, residence);
+  BlockChoice choice = choose_blocks(*network_.target, work, order);
+  if (work.output.chained) add_chain(choice, network_.graph.layers[layer], work, residence);
   return known_[layer].emplace(key, choice).first->second;
 }
 

@@ -46,6 +46,10 @@ class LayerCosts {
   };
 
   Region region_of(BufferId buffer, const Residence& residence) const;
+  Workload::Map map_of(const View& view, int rows, int channels, const Residence& residence) const;
+  Workload::Map input_map(const Layer& layer, int operand, Extent output, const Residence& residence) const;
+  void add_chain(BlockChoice& choice, const Layer& layer, const Workload& head,
+                 const Residence& residence) const;
   Workload workload(int layer, int rows, int channels, const Residence& residence) const;
 
   const Network& network_;

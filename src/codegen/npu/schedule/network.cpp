@@ -1,6 +1,7 @@
 #include "codegen/npu/schedule/network.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "codegen/npu/cost.h"
 #include "support/math.h"
@@ -9,11 +10,43 @@
 namespace carina::npu {
 namespace {
 
+constexpr int kMaxResizePeriod = 32;
+
+bool belongs_to_chain(const Layer& layer, int operand) {
+  return operand >= std::ssize(layer.operation.inputs);
+}
+
+// The output rows after which the pattern of input rows repeats.
+int period_of(const Operation& operation) {
+  if (!is_resize(operation.kind)) return operation.upscale == Upscale::kNone ? 1 : 2;
+  return operation.resize_y.denominator / std::gcd(operation.resize_y.step, operation.resize_y.denominator);
+}
+
 // Whether every stripe reads all rows of the input.
 bool reads_all_rows(const Layer& layer, int operand) {
   const Kind kind = layer.operation.kind;
-  if (is_resize(kind) || (kind == Kind::kMatMul && operand == 1)) return true;
-  return is_elementwise(kind) && layer.inputs[operand].extent.h < layer.output.extent.h;
+  if (is_elementwise(kind) || belongs_to_chain(layer, operand))
+    return layer.inputs[operand].extent.h < layer.output.extent.h;
+  return is_resize(kind) ? period_of(layer.operation) > kMaxResizePeriod
+                         : kind == Kind::kMatMul && operand == 1;
+}
+
+// The input rows under some output rows, counting on into the padding.
+Interval rows_under(const Layer& layer, int operand, Interval output_rows) {
+  const Operation& operation = layer.operation;
+  if (belongs_to_chain(layer, operand)) return output_rows;
+  if (is_resize(operation.kind)) {
+    const ResizeAxis& axis = operation.resize_y;
+    const auto upper = [&](int64_t row) {
+      return static_cast<int>(floor_div(row * axis.step + axis.offset, axis.denominator));
+    };
+    return {upper(output_rows.begin), upper(output_rows.end - 1) + 2};
+  }
+  const ir::WindowAxis& window = operation.window.y;
+  const int factor = period_of(operation),
+            last = (output_rows.end - 1) * window.stride - window.pad + window.extent() - 1;
+  return {static_cast<int>(floor_div(output_rows.begin * window.stride - window.pad, factor)),
+          static_cast<int>(floor_div(last, factor)) + 1};
 }
 
 // Maps the view's rows to the buffer's, if each lies within one.
@@ -42,13 +75,11 @@ bool suits_bricks(const View& view, const Buffer& buffer, bool written) {
 std::optional<RowMap> read_map(const Layer& layer, int operand, const Buffer& buffer) {
   std::optional<RowMap> map = rows_of(layer.inputs[operand], buffer);
   if (!map || reads_all_rows(layer, operand)) return {};
-  const ir::WindowAxis& window = layer.operation.window.y;
-  const bool upscales = layer.operation.upscale != Upscale::kNone;
-  const int above = upscales ? window.pad / 2 : window.pad;
-  const int span = upscales ? window.extent() / 2 + 1 : window.extent();
-  map->first -= above * map->step;
-  map->span = (span - 1) * map->step + 1;
-  map->step *= window.stride;
+  const int period = period_of(layer.operation);
+  const Interval first_unit = rows_under(layer, operand, {0, period});
+  map->first += first_unit.begin * map->step;
+  map->span = (first_unit.size() - 1) * map->step + 1;
+  map->step *= rows_under(layer, operand, {period, 2 * period}).begin - first_unit.begin;
   return map;
 }
 
@@ -57,12 +88,12 @@ LayerTraits describe(const Layer& layer, const LayerGraph& graph) {
   if (layer.host) return traits;
   const Operation& operation = layer.operation;
   const Buffer& output = graph.buffers[layer.output.buffer];
-  traits.unit_rows = operation.upscale == Upscale::kNone ? 1 : 2;
+  traits.unit_rows = period_of(operation);
   traits.units = ceil_div(layer.output.extent.h, traits.unit_rows);
   // A stripe cannot start in the middle of an upscaled row, nor lie wholly in padding.
   const ir::WindowAxis& window = operation.window.y;
-  traits.stripable = !is_resize(operation.kind) && !output.persistent && window.pad % traits.unit_rows == 0 &&
-                     window.pad < window.extent();
+  traits.stripable = traits.unit_rows <= kMaxResizePeriod && !output.persistent &&
+                     window.pad % traits.unit_rows == 0 && window.pad < window.extent();
   traits.write = rows_of(layer.output, output);
   if (traits.write) {
     traits.write->span = (traits.unit_rows - 1) * traits.write->step + 1;
@@ -165,6 +196,7 @@ Network::Network(const LayerGraph& layer_graph, const isa::Target* system, const
     if (!operation.filters) return;
     LayerTraits& traits = layers[index];
     traits.filter_bytes = estimate_filter_bytes(*target->npu, operation);
+    traits.filter_forms = filter_forms_of(*target->npu, operation);
     const std::hash<std::string_view> hash;
     // With all that decides which orders are legal.
     const auto& [y, x] = operation.window;
@@ -194,18 +226,23 @@ int64_t Network::row_bytes(BufferId buffer, Format format) const {
 InputRows input_rows(const Layer& layer, int operand, Interval output_rows) {
   const int height = layer.inputs[operand].extent.h;
   if (reads_all_rows(layer, operand)) return {{0, height}};
-  const ir::WindowAxis& window = layer.operation.window.y;
-  const int factor = layer.operation.upscale == Upscale::kNone ? 1 : 2;
-  const int top = output_rows.begin * window.stride - window.pad;
-  const int bottom = (output_rows.end - 1) * window.stride - window.pad + window.extent();
-  return {{std::max(top, 0) / factor, std::min(ceil_div(std::max(bottom, 0), factor), height)},
-          std::max(-top, 0)};
+  const Operation& operation = layer.operation;
+  const Interval under = rows_under(layer, operand, output_rows);
+  InputRows input{{std::max(under.begin, 0), std::clamp(under.end, 0, height)}};
+  if (is_resize(operation.kind)) {
+    input.resize_shift =
+        output_rows.begin * operation.resize_y.step - input.rows.begin * operation.resize_y.denominator;
+  } else {
+    input.pad_top = std::max(operation.window.y.pad - output_rows.begin * operation.window.y.stride, 0);
+  }
+  return input;
 }
 
 bool reads_own_channel(const Layer& layer, int operand) {
   const Kind kind = layer.operation.kind;
   if (operand == 0 && (kind == Kind::kConv || kind == Kind::kReduceSum)) return false;
-  return kind != Kind::kMatMul && layer.inputs[operand].extent.c == layer.output.extent.c;
+  return (kind != Kind::kMatMul || belongs_to_chain(layer, operand)) &&
+         layer.inputs[operand].extent.c == layer.output.extent.c;
 }
 
 }  // namespace carina::npu

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "codegen/npu/constant_pool.h"
+#include "codegen/npu/cost.h"
 #include "codegen/npu/layer.h"
 #include "isa/target.h"
 
@@ -15,7 +16,7 @@ struct Interval {
   auto operator<=>(const Interval&) const = default;
 };
 
-// A layer is cut into stripes between its units: single output rows, or pairs of them when it upscales.
+// A layer is cut into stripes between its units: single output rows, or several when it upscales or resizes.
 // Unit u touches `span` rows of a buffer from `first + u * step`; those outside `rows` are padding.
 struct RowMap {
   int first = 0, step = 1, span = 1;
@@ -35,8 +36,9 @@ struct LayerTraits {
   std::vector<std::optional<RowMap>> reads;  // for each input; none if it is not read row by row
   std::optional<RowMap> write;
   BufferId overwritable =
-      kNoBuffer;              // an input that dies here, and that the output can replace element by element
-  int64_t filter_bytes = 0;   // encoded; an estimate
+      kNoBuffer;             // an input that dies here, and that the output can replace element by element
+  int64_t filter_bytes = 0;  // encoded; an estimate
+  FilterForms filter_forms;
   int64_t operand_bytes = 0;  // of constant inputs
   size_t filter_hash = 0;
   FilterCoding stored;  // by an earlier profile, if it has slices
@@ -82,7 +84,7 @@ class Network {
 // The rows of an input view that a stripe of output rows reads, and the padding above them.
 struct InputRows {
   Interval rows;
-  int pad_top = 0;
+  int pad_top = 0, resize_shift = 0;
 };
 InputRows input_rows(const Layer& layer, int operand, Interval output_rows);
 
