@@ -34,7 +34,7 @@ NETWORKS = {
 BUFFER_BYTES = (128, 256, 384, 512, 768, 1024, 1536, 2048, 3072, 4096)
 # The values that a fit may choose from, after the one it starts with.
 SHARED_CONSTANTS = {
-    "port_latency": (8, range(0, 17, 2)),
+    "port_latency": (0, range(0, 17, 2)),
     "word_cycles": (1, (1, 1.5, 2, 2.5, 3)),
     "launch_cycles": (0, range(0, 65, 16)),
     "job_cycles": (0, range(0, 25, 4)),
@@ -129,7 +129,7 @@ class Model:
         ]
 
     def fit(self, rows: list[Measurement]) -> Constants:
-        """Least squares on the logarithm, one constant at a time. Each moves on while that helps."""
+        """From an NPU without delays, moves one constant at a time while that lowers the error."""
         choices = {(name, ""): values for name, (_, values) in SHARED_CONSTANTS.items()}
         best: Constants = {(name, ""): start for name, (start, _) in SHARED_CONSTANTS.items()}
         for name, (start, values, families) in FAMILY_CONSTANTS.items():
@@ -137,7 +137,8 @@ class Model:
             best |= {(name, family): start for family in families}
 
         def loss(constants: Constants) -> float:
-            return sum(row.weight * math.log1p(self.error(row, constants)) ** 2 for row in rows)
+            # Not squares: a short run that just meets or misses a pause is far off either way.
+            return sum(row.weight * math.hypot(self.error(row, constants), 0.02) for row in rows)
 
         def steps(key: tuple[str, str]) -> Iterable[float]:
             values = list(choices[key])
@@ -147,8 +148,8 @@ class Model:
         before = None
         while best != before:
             before = best
-            for key in sorted(choices, key=lambda key: not key[1]):
-                while loss(moved := min(({**best, key: v} for v in steps(key)), key=loss)) < 0.995 * loss(
+            for key in sorted(choices, key=lambda key: not key[0].endswith(("buffer", "phase"))):
+                while loss(moved := min(({**best, key: v} for v in steps(key)), key=loss)) < 0.999 * loss(
                     best
                 ):
                     best = moved

@@ -1,5 +1,6 @@
 #include "simulator/timing/kernel.h"
 
+#include "simulator/blocks.h"
 #include "support/math.h"
 
 namespace carina::sim::timing {
@@ -104,7 +105,8 @@ void Kernel::plan_jobs() {
                                kShares / isa::kMostU85InputBlocks, kShares);
   }
   if (op.reduces_depth()) {
-    depth_jobs_ = ceil_div(op.ifm.extent.c, op.ifm_block.c);
+    job_depth_ = ifm_depth_step(*npu_, op);
+    depth_jobs_ = ceil_div(op.ifm.extent.c, job_depth_);
     kept_ = isa::kept_input_blocks(*npu_, depth_jobs_, sub_kernels, ifm_block_bytes);
   }
   double bytes = 0;
@@ -179,8 +181,8 @@ Job Kernel::job(const Block& block, int index) const {
   }
   if (!op.reduces_depth()) return job;
   const bool backwards = is_u85() && block.depth_index % 2 == 1;
-  job.c0 = (backwards ? depth_jobs_ - 1 - index : index) * op.ifm_block.c;
-  job.c1 = std::min(job.c0 + op.ifm_block.c, op.ifm.extent.c);
+  job.c0 = (backwards ? depth_jobs_ - 1 - index : index) * job_depth_;
+  job.c1 = std::min(job.c0 + job_depth_, op.ifm.extent.c);
   job.loads = block.depth_index == 0 || index >= kept_;
   job.releases = block.depth_index + 1 == blocks_deep_ || index < depth_jobs_ - kept_;
   return job;
@@ -283,7 +285,9 @@ double Kernel::effort() const {
   for (const Access& stream : weights()) stream_bytes += static_cast<double>(stream.run_bytes);
   for (const Access& stream : scales()) stream_bytes += static_cast<double>(stream.run_bytes);
   const double all_jobs = 1.0 * static_cast<double>(blocks()) * depth_jobs_ * sub_rows_ * sub_columns_;
-  const double per_job = 4.0 * block(0).parts() + (uses_mac_array() ? bursts(op.ifm_block) / 4 : 0);
+  const double rows_of_sub_kernels = is_u85() ? ceil_div(op.window.extent_h(), isa::kSubKernel) : 1;
+  const double per_job =
+      4.0 * block(0).parts() + (uses_mac_array() ? rows_of_sub_kernels * bursts(op.ifm_block) / 2 : 0);
   const double resized = op.kind == Kind::kResize
                              ? bursts(op.ifm.extent) + op.size.h * bursts({2, op.ifm.extent.w, op.size.c})
                              : 0;

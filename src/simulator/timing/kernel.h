@@ -94,7 +94,7 @@ class Kernel {
   isa::MacUse use_;
   isa::MicroBlock micro_;
   int blocks_down_ = 1, blocks_across_ = 1, blocks_deep_ = 1;
-  int depth_jobs_ = 1, sub_rows_ = 1, sub_columns_ = 1, kept_ = 0;
+  int job_depth_ = 1, depth_jobs_ = 1, sub_rows_ = 1, sub_columns_ = 1, kept_ = 0;
   int64_t input_shares_ = kShares / 2;
   double decode_cycles_per_weight_ = 0, output_cycles_per_element_ = 0;
   std::array<const FeatureMap*, 4> streamed_{};

@@ -105,7 +105,10 @@ void CommandModel::prepare_array(Depth& depth) const {
                         .element_bytes = input_bytes_,
                         .sparse = order.sparse};
   const int inputs = mixes_ ? work_.inputs[0].extent.c : 1;
-  if (mixes_) depth.job_channels = std::min(input_block_depth(npu_, operation_, order), inputs);
+  if (mixes_) {
+    const int most = !u85_ && input_bytes_ == 4 ? 8 : input_block_depth(npu_, operation_, order);
+    depth.job_channels = std::min(most, inputs);
+  }
   const int step = mixes_ ? depth.job_channels : 1, rest = inputs % step;
   depth.depth_jobs = ceil_div(inputs, step);
   const int sub_kernels = (u85_ ? 1 : sub_rows_) * sub_columns_;
