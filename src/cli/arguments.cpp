@@ -382,7 +382,7 @@ class Parser {
       {"--host", {"native", "x86-64", "aarch64", "cortex-m55", "cortex-m85"}},
       {"--print-ir",
        {"import", "specialize", "builtins", "quantize", "expand", "fold", "layout", "affine", "simplify",
-        "all"}},
+        "schedule", "all"}},
       {"completion", {"bash", "zsh", "fish"}}};
 };
 

@@ -133,6 +133,7 @@ Compilation compile(const Model& model, std::span<const shape::Profile> profiles
       Plan& plan =
           result.plans.emplace_back(make_plan(lowered.graph, plan_options(result), result.constants));
       explain_kept_operators(plan, lowered.kept);
+      if (options.print_ir) options.print_ir("schedule", plan.schedule_text);
       if (options.pareto && plan.arena_bytes > largest_bytes)
         largest_bytes = plan.arena_bytes, largest = lowered.graph;
     };

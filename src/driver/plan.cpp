@@ -94,7 +94,8 @@ Plan make_plan(ir::Graph graph, const PlanOptions& options, npu::ConstantPool& c
   Plan plan{.graph = std::move(graph),
             .arena_bytes = schedule.arena_bytes,
             .fast_bytes = schedule.fast_bytes,
-            .allocations = std::move(schedule.allocations)};
+            .allocations = std::move(schedule.allocations),
+            .schedule_text = std::move(schedule.text)};
   for (const auto& [buffer, offset] : lowered.locations) {
     plan.offsets.push_back(buffer == npu::kNoBuffer ? -1 : schedule.offsets[buffer] + offset);
   }

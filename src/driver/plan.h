@@ -49,6 +49,7 @@ struct Plan {
   std::vector<CpuOperator> cpu_operators;
   std::vector<LayerInfo> layers;
   std::vector<Allocation> allocations;
+  std::string schedule_text;
 };
 
 struct PlanOptions {

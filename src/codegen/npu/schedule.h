@@ -35,6 +35,7 @@ struct Schedule {
   int64_t arena_bytes = 0, fast_bytes = 0;
   std::vector<LayerSchedule> layers;
   std::vector<Allocation> allocations;
+  std::string text;  // the cascades, and the other schedules that were weighed
 };
 
 struct ScheduleOptions {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "codegen/npu/schedule/describe.h"
 #include "support/math.h"
 #include "support/parallel.h"
 
@@ -51,36 +52,6 @@ void remember_codings(const Network& network, const Timeline& timeline, Constant
   }
   for (auto& [layer, coding] : by_layer)
     constants.codings.try_emplace(network.layers[layer].filter_hash, std::move(coding));
-}
-
-void describe(const Network& network, const Layout& layout, const Timeline& timeline, Schedule& schedule) {
-  schedule.layers.assign(network.layers.size(), {.stripes = 0});
-  for (const Kernel& kernel : timeline.kernels) {
-    LayerSchedule& layer = schedule.layers[kernel.layer];
-    layer.cascade = kernel.cascade;
-    layer.stripes += kernel.channels.begin == 0 ? 1 : 0;
-    layer.estimated_cycles += kernel.cycles;
-  }
-  for (BufferId id = 0; id < layout.storage.size(); ++id) {
-    const Storage& storage = layout.storage[id];
-    schedule.offsets.push_back(storage.offset);
-    if (storage.region == Region::kConstants || layout.cascades.empty()) continue;
-    schedule.allocations.push_back({network.graph.buffers[id].name, storage.region, storage.offset,
-                                    storage.bytes, layout.cascades[storage.cascades.begin].layers.begin,
-                                    layout.cascades[storage.cascades.end - 1].layers.end - 1});
-  }
-  const auto cascade_at = [&](int kernel) {
-    return layout.cascades[timeline.kernels[kernel].cascade].layers;
-  };
-  for (const Piece& piece : timeline.pieces) {
-    schedule.layers[piece.layer].weight_bytes += piece.bytes;
-    if (!piece.staged) continue;
-    schedule.allocations.push_back(
-        {network.graph.layers[piece.layer].origin.name + " (weights)", network.sram(), piece.sram_offset,
-         piece.bytes, cascade_at(piece.fetched_before).begin, cascade_at(piece.kernels.end - 1).end - 1});
-  }
-  schedule.arena_bytes = layout.arena_bytes;
-  (network.sram() == Region::kArena ? schedule.arena_bytes : schedule.fast_bytes) = timeline.sram_bytes;
 }
 
 }  // namespace

@@ -49,19 +49,6 @@ Interval rows_under(const Layer& layer, int operand, Interval output_rows) {
           static_cast<int>(floor_div(last, factor)) + 1};
 }
 
-// Maps the view's rows to the buffer's, if each lies within one.
-std::optional<RowMap> rows_of(const View& view, const Buffer& buffer) {
-  const int64_t row_bytes = buffer.row_bytes();
-  if (row_bytes == 0 || (view.extent.h > 1 && (view.stride_y <= 0 || view.stride_y % row_bytes != 0)))
-    return {};
-  const int64_t start = view.offset % row_bytes, across = (view.extent.w - 1) * view.stride_x;
-  const int64_t pixel = (view.extent.c - 1) * view.channel_stride() + view.element_bytes;
-  if (start + across < 0 || start + std::max<int64_t>(across, 0) + pixel > row_bytes) return {};
-  const auto first = static_cast<int>(view.offset / row_bytes);
-  const auto step = static_cast<int>(view.extent.h > 1 ? view.stride_y / row_bytes : 1);
-  return RowMap{first, step, 1, {first, first + (view.extent.h - 1) * step + 1}};
-}
-
 bool suits_bricks(const View& view, const Buffer& buffer, bool written) {
   const int64_t pixel_bytes = int64_t{buffer.shape.c} * buffer.element_bytes;
   if (!rows_of(view, buffer) || view.element_bytes != buffer.element_bytes || view.stride_c != 0)
@@ -161,6 +148,18 @@ void find_lifetimes(Network& network) {
 }
 
 }  // namespace
+
+std::optional<RowMap> rows_of(const View& view, const Buffer& buffer) {
+  const int64_t row_bytes = buffer.row_bytes();
+  if (row_bytes == 0 || (view.extent.h > 1 && (view.stride_y <= 0 || view.stride_y % row_bytes != 0)))
+    return {};
+  const int64_t start = view.offset % row_bytes, across = (view.extent.w - 1) * view.stride_x;
+  const int64_t pixel = (view.extent.c - 1) * view.channel_stride() + view.element_bytes;
+  if (start + across < 0 || start + std::max<int64_t>(across, 0) + pixel > row_bytes) return {};
+  const auto first = static_cast<int>(view.offset / row_bytes);
+  const auto step = static_cast<int>(view.extent.h > 1 ? view.stride_y / row_bytes : 1);
+  return RowMap{first, step, 1, {first, first + (view.extent.h - 1) * step + 1}};
+}
 
 Interval RowMap::touched(Interval units) const {
   const Interval all = unclamped(units);

@@ -30,6 +30,9 @@ struct RowMap {
   RowMap mirrored(int units, int buffer_rows) const;
 };
 
+// Maps a view's rows to its buffer's, if each lies within one.
+std::optional<RowMap> rows_of(const View& view, const Buffer& buffer);
+
 struct LayerTraits {
   int units = 1, unit_rows = 1;
   bool stripable = false;

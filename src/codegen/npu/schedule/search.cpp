@@ -2,6 +2,8 @@
 #include <cmath>
 
 #include "codegen/npu/schedule.h"
+#include "codegen/npu/schedule/buffer_shapes.h"
+#include "codegen/npu/schedule/describe.h"
 #include "codegen/npu/schedule/emit.h"
 #include "codegen/npu/schedule/placement.h"
 #include "support/math.h"
@@ -147,7 +149,9 @@ class Search {
     Timeline timeline = make_timeline(network_, layout, costs_);
     emitter_.encode(timeline);
     plan_fetches(network_, layout, costs_, limit_, timeline);
-    return emitter_.emit(layout, timeline, constants);
+    Schedule schedule = emitter_.emit(layout, timeline, constants);
+    schedule.text = text_of(network_, layout, schedule);
+    return schedule;
   }
 
   // Encoding and measuring take time in proportion to the weights, so large models get fewer finalists.
@@ -172,17 +176,22 @@ class Search {
     Schedule best;
     ConstantPool best_constants;
     int64_t best_cycles = INT64_MAX;
+    std::string weighed;
     for (size_t index = 0; index < finalists; ++index) {
       ConstantPool pool = constants;
       Schedule finalist = finish(candidates_[index].layout, pool);
       int64_t cycles = 0;
       for (const Segment& segment : finalist.segments)
         cycles += options_.measure(segment.stream, pool.bytes());
+      weighed += fmt::format("finalist {} of {}: {} bytes, {} cycles estimated, {} simulated\n", index + 1,
+                             candidates_.size(), candidates_[index].layout.sram_bytes,
+                             candidates_[index].cycles, cycles);
       if (cycles < best_cycles)
         std::tie(best, best_constants, best_cycles) =
             std::tuple{std::move(finalist), std::move(pool), cycles};
     }
     constants = std::move(best_constants);
+    best.text += weighed;
     return best;
   }
 
@@ -200,7 +209,8 @@ class Search {
 }  // namespace
 
 Schedule schedule(const LayerGraph& graph, const ScheduleOptions& options, ConstantPool& constants) {
-  return Search(graph, options, constants).run(constants);
+  const LayerGraph shaped = with_useful_rows(graph);
+  return Search(shaped, options, constants).run(constants);
 }
 
 }  // namespace carina::npu
