@@ -288,7 +288,7 @@ class KernelDecoder {
     if (!global && is_scaled() && !selects) {
       op_.scales[0] = stream(kScaleRegion, kScaleBase);
       if (op_.cores > 1) op_.scales[1] = stream(kScaleRegion, kScale1Base);
-      if (op_.scales[0].bytes == 0) refuse("the scale stream is empty");
+      if (!op_.has_scale_streams()) refuse("the scale stream is empty");
     }
     if (op_.kind != Kind::kElementwise) return;
     if (op_.elementwise == ElementwiseMode::kMul && op_.ifm.element_bytes == 4) op_.ofm_scale.multiplier = 1;

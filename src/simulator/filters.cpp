@@ -133,7 +133,7 @@ Filters decode_filters(const isa::Accelerator& npu, const KernelOp& op,
   return filters;
 }
 
-std::array<int, 16> filter_geometry(const KernelOp& op) {
+std::vector<int64_t> filter_geometry(const KernelOp& op) {
   const Window& window = op.window;
   return {static_cast<int>(op.kind),
           op.size.c,

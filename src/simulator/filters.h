@@ -15,12 +15,14 @@ struct Filters {
   int runs = 0, pairs = 0;
   std::array<WeightStream, 4> streams;  // their contents, without ranges
   int64_t largest_sum = 0;              // of one channel's absolute weights
+
+  size_t bytes() const { return weights.size() * sizeof(int16_t); }
 };
 
 // `streams` are the bytes of op.weights.
 Filters decode_filters(const isa::Accelerator& npu, const KernelOp& op, std::span<const ByteSpan, 4> streams);
 
 // All that decode_filters depends on, beside the NPU and the bytes.
-std::array<int, 16> filter_geometry(const KernelOp& op);
+std::vector<int64_t> filter_geometry(const KernelOp& op);
 
 }  // namespace carina::sim

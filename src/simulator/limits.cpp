@@ -33,6 +33,7 @@ class ExecutableChecker {
     const double steps =
         1.0 * op.size.elements() * window.h * window.w * (op.reduces_depth() ? op.ifm.extent.c : 1);
     spend(op.kind == Kind::kConv ? steps * round_up(op.size.c, 16) / op.size.c : steps * kWorkOfTap);
+    if (op.has_weights()) spend(steps / op.size.h / op.size.w * kWorkOfElement);
   }
 
   void operator()(size_t, const DmaOp& dma) {
@@ -62,7 +63,7 @@ class ExecutableChecker {
   }
 
   static void check_scale_streams(const KernelOp& op) {
-    if (op.scales[0].bytes == 0) return;
+    if (!op.has_scale_streams()) return;
     for (int core = 0; core < op.cores; ++core) {
       const int needed = ceil_div(op.size.c - core, op.cores) * kScaleRecordBytes;
       if (op.scales[core].bytes < needed)

@@ -157,6 +157,10 @@ struct KernelOp {
   bool chain_continues = false;
 
   bool has_weights() const { return kind == Kind::kConv || kind == Kind::kDepthwise; }
+  bool has_scale_streams() const { return scales[0].bytes > 0; }
+  std::array<Range, 4> weight_ranges() const {
+    return {weights[0].range, weights[1].range, weights[2].range, weights[3].range};
+  }
   bool uses_accumulators() const { return kind != Kind::kElementwise && kind != Kind::kResize; }
   bool is_reduce_sum() const { return kind == Kind::kPool && pool == isa::PoolMode::kReduceSum; }
   // Each output channel depends on all input channels.

@@ -85,10 +85,40 @@ TEST(Kernels, AgreeWithPlainLoops) {
       for (int64_t& value : values)
         value = int64_t{static_cast<int32_t>(random())} << trial % 5 >> trial % 29;
       for (const int64_t value : values) expected.push_back(apply_scale(value, scale));
-      Scratch<int64_t> scratch;
-      Scaler(*kernels, scratch, scale).apply(values.data(), values.size());
+      apply_scale(*kernels, scale, values.data(), values.size());
       for (int64_t& value : values) value = std::clamp(value, int64_t{-1} << 61, int64_t{1} << 61);
       EXPECT_EQ(values, expected);
+    }
+  }
+}
+
+TEST(Kernels, ScaleEachChannelExactly) {
+  std::mt19937 random(2);
+  const KernelOp op{.size = {1, 1, 5}};
+  for (int trial = 0; trial < 200; ++trial) {
+    Bytes records;
+    std::vector<int32_t> sums(100);
+    Values expected(sums.size());
+    for (int32_t& sum : sums) sum = static_cast<int32_t>(random()) >> (2 + trial % 20);
+    for (int channel = 0; channel < op.size.c; ++channel) {
+      const int64_t bias = static_cast<int32_t>(random()) >> trial % 20;
+      const Scale scale{static_cast<uint32_t>(random() >> (trial % 9 == 0 ? 0 : 1)), 28 + trial % 36};
+      const __int128 record =
+          (bias & 0xFFFFFFFFFF) | __int128{scale.multiplier} << 40 | __int128{scale.shift} << 72;
+      for (int byte = 0; byte < kScaleRecordBytes; ++byte) records.push_back(record >> 8 * byte);
+      for (size_t i = channel; i < sums.size(); i += op.size.c)
+        expected[i] = apply_scale(sums[i] + bias, scale);
+    }
+    const ChannelScales scales(*isa::find_accelerator(kU55), op, std::array<ByteSpan, 2>{records});
+    for (const Kernels* kernels : available_kernels()) {
+      Values values(sums.begin(), sums.end());
+      scales.apply(*kernels, values.data(), values.size());
+      EXPECT_EQ(values, expected);
+      if (!scales.is_ordinary()) continue;
+      Bytes bytes(sums.size());
+      kernels->requantise(sums.data(), sums.size(), scales.lanes(), {-100, 120, 100}, bytes.data());
+      for (size_t i = 0; i < bytes.size(); ++i)
+        EXPECT_EQ(bytes[i], std::clamp<int64_t>(expected[i], -100, 120) + 100);
     }
   }
 }

@@ -83,16 +83,14 @@ Patches patches_of(Machine& machine, const KernelOp& op, const PaddedInput& inpu
   return {.run_offsets = offsets, .runs = runs, .pairs = pairs, .channels = op.size.c};
 }
 
-// `sum(patches, values)` gives the accumulators of some pixels.
-template <typename Sum>
-void run_windows(Machine& machine, const KernelOp& op, const PaddedInput& input, Patches patches, Sum sum) {
-  InitialAccumulators initial(machine, op);
-  Output output(machine, op);
+// Calls work(patches, first element, elements) for batches of output pixels.
+template <typename Work>
+void for_each_batch(Machine& machine, const KernelOp& op, const PaddedInput& input, Patches patches,
+                    Work work) {
   const int pixels = op.size.h * op.size.w,
             batch = std::min(pixels, round_up(ceil_div(kBatch, op.size.c), kPixelMultiple));
   int32_t* offsets = machine.pixel_offsets.reserve(batch);
-  int64_t* values = machine.values.reserve(batch * op.size.c);
-  machine.sums.reserve(batch * op.size.c);
+  patches.input = input.plane(0);
   patches.pixel_offsets = offsets;
   for (int first = 0, y = 0, x = 0; first < pixels; first += batch) {
     patches.pixels = std::min(batch, pixels - first);
@@ -100,21 +98,14 @@ void run_windows(Machine& machine, const KernelOp& op, const PaddedInput& input,
       offsets[i] = input.offset(y * op.window.stride_y, x * op.window.stride_x);
       if (++x == op.size.w) x = 0, ++y;
     }
-    const int count = patches.pixels * op.size.c;
-    sum(patches, values);
-    const int64_t* start = initial.load(first * op.size.c, count);
-    if (start != nullptr || input.planes() > 1) accumulate(op, start, values, count);
-    output.put(first * op.size.c, values, count);
+    work(patches, first * op.size.c, patches.pixels * op.size.c);
   }
-  output.finish();
 }
 
-// Adds a plane's sums to the accumulators.
-void add_plane(Machine& machine, int plane, int count, int64_t* values) {
-  const int32_t* sums = machine.sums.data();
-  if (plane == 0)
-    return machine.kernels.load(reinterpret_cast<const uint8_t*>(sums), count, {4, true}, 0, values);
-  for (int i = 0; i < count; ++i) values[i] += int64_t{sums[i]} * 256;
+// Whether no sum can reach 2^30.
+bool has_small_sums(const KernelOp& op, const Filters& filters) {
+  return op.ifm.element_bytes == 1 && op.accumulator_input == isa::AccumulatorInput::kZero &&
+         filters.largest_sum * (256 + std::abs(op.ifm.zero_point)) < 1 << 30;
 }
 
 }  // namespace
@@ -123,34 +114,47 @@ void run_convolution(Machine& machine, const KernelOp& op, const Filters& filter
   const bool depthwise = op.kind == Kind::kDepthwise;
   const auto kernel = depthwise ? machine.kernels.depthwise : machine.kernels.convolve;
   const PaddedInput input(machine, op);
-  run_windows(machine, op, input,
-              patches_of(machine, op, input, filters.pairs, !depthwise && op.window.dilation_x == 1),
-              [&](Patches patches, int64_t* values) {
-                for (int plane = 0; plane < input.planes(); ++plane) {
-                  patches.input = input.plane(plane);
-                  kernel(patches, filters.weights.data(), machine.sums.data());
-                  add_plane(machine, plane, patches.pixels * patches.channels, values);
-                }
-              });
+  InitialAccumulators initial(machine, op);
+  Output output(machine, op);
+  const bool in_one_pass = has_small_sums(op, filters) && output.takes_sums();
+  const Patches all = patches_of(machine, op, input, filters.pairs, !depthwise && op.window.dilation_x == 1);
+  for_each_batch(machine, op, input, all, [&](Patches patches, int first, int count) {
+    int32_t* sums = machine.sums.reserve(count);
+    kernel(patches, filters.weights.data(), sums);
+    if (in_one_pass) return output.put(first, sums, count);
+    int64_t* values = machine.values.reserve(count);
+    machine.kernels.load(reinterpret_cast<const uint8_t*>(sums), count, {sizeof *sums, true}, 0, values);
+    if (input.planes() == 2) {
+      patches.input = input.plane(1);
+      kernel(patches, filters.weights.data(), sums);
+      for (int i = 0; i < count; ++i) values[i] += int64_t{sums[i]} * 256;
+    }
+    accumulate(op, initial.load(first, count), values, count);
+    output.put(first, values, count);
+  });
+  output.finish();
 }
 
 void run_matmul(Machine& machine, const KernelOp& op) {
   const PaddedInput input(machine, op);
-  const int depth = op.ifm.extent.c, count = op.size.c * depth;
-  int64_t* weights = machine.second_values.reserve(count);
-  Input(machine, op.ifm2, op.ifm2.extent, machine.ifm2).load(0, count, weights);
-  run_windows(machine, op, input, {}, [&](const Patches& patches, int64_t* values) {
-    for (int pixel = 0; pixel < patches.pixels; ++pixel) {
-      for (int channel = 0; channel < op.size.c; ++channel) {
-        int64_t sum = 0;
-        for (int plane = input.planes() - 1; plane >= 0; --plane) {
-          const int16_t* row = input.plane(plane) + patches.pixel_offsets[pixel];
-          sum = std::inner_product(row, row + depth, weights + channel * depth, sum * 256);
-        }
-        *values++ = sum;
+  const int depth = op.ifm.extent.c;
+  int64_t* weights = machine.second_values.reserve(op.size.c * depth);
+  Input(machine, op.ifm2, op.ifm2.extent, machine.ifm2).load(0, op.size.c * depth, weights);
+  InitialAccumulators initial(machine, op);
+  Output output(machine, op);
+  for_each_batch(machine, op, input, {}, [&](const Patches& patches, int first, int count) {
+    int64_t* values = machine.values.reserve(count);
+    for (int i = 0; i < count; ++i) {
+      values[i] = 0;
+      for (int plane = input.planes() - 1; plane >= 0; --plane) {
+        const int16_t* row = input.plane(plane) + patches.pixel_offsets[i / op.size.c];
+        values[i] = std::inner_product(row, row + depth, weights + i % op.size.c * depth, values[i] * 256);
       }
     }
+    accumulate(op, initial.load(first, count), values, count);
+    output.put(first, values, count);
   });
+  output.finish();
 }
 
 }  // namespace carina::sim

@@ -64,8 +64,6 @@ void combine(const KernelOp& op, int64_t* __restrict a, const int64_t* __restric
 void run(Machine& machine, const KernelOp& op) {
   const Input first_input(machine, op.ifm, op.size, machine.ifm),
       second_input(machine, op.ifm2, op.size, machine.ifm2);
-  const Scaler first_scaler(machine.kernels, machine.scale_lanes[1], op.ifm_scale);
-  const Scaler second_scaler(machine.kernels, machine.scale_lanes[2], op.ifm2_scale);
   Output output(machine, op);
   int64_t *a = machine.values.reserve(kBatch), *b = machine.second_values.reserve(kBatch);
   const int total = op.size.elements();
@@ -77,8 +75,8 @@ void run(Machine& machine, const KernelOp& op) {
     } else {
       second_input.load(first, count, b);
     }
-    first_scaler.apply(a, count);
-    second_scaler.apply(b, count);
+    apply_scale(machine.kernels, op.ifm_scale, a, count);
+    apply_scale(machine.kernels, op.ifm2_scale, b, count);
     combine(op, a, b, count);
     output.put(first, a, count);
   }

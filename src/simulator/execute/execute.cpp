@@ -11,15 +11,20 @@ namespace {
 
 class Executor {
  public:
-  Executor(Machine& machine, std::span<const Filters* const> filters)
-      : machine_(machine), filters_(filters) {}
+  Executor(Machine& machine, std::span<const Parameters> parameters)
+      : machine_(machine), parameters_(parameters) {}
 
   void operator()(size_t index, const KernelOp& op) const {
+    const auto [filters, scales] = parameters_[index];
+    std::optional<ChannelScales> scales_in_memory;
+    if (scales == nullptr && op.has_scale_streams())
+      scales_in_memory.emplace(*machine_.npu, op, streams(op.scales));
+    machine_.channel_scales = scales_in_memory ? &*scales_in_memory : scales;
     switch (op.kind) {
       case Kind::kConv:
       case Kind::kDepthwise:
-        return filters_[index] != nullptr ? run_convolution(machine_, op, *filters_[index])
-                                          : run_convolution(machine_, op, filters_in_memory(op));
+        if (filters != nullptr) return run_convolution(machine_, op, *filters);
+        return run_convolution(machine_, op, decode_filters(*machine_.npu, op, streams(op.weight_ranges())));
       case Kind::kMatMul: return run_matmul(machine_, op);
       case Kind::kPool: return run_pool(machine_, op);
       case Kind::kResize: return run_resize(machine_, op);
@@ -42,10 +47,11 @@ class Executor {
   void operator()(size_t, const Wait&) const {}
 
  private:
-  Filters filters_in_memory(const KernelOp& op) const {
-    std::array<ByteSpan, 4> streams;
-    for (size_t i = 0; i < streams.size(); ++i) streams[i] = machine_.bytes(op.weights[i].range);
-    return decode_filters(*machine_.npu, op, streams);
+  template <size_t kCount>
+  std::array<ByteSpan, kCount> streams(const std::array<Range, kCount>& ranges) const {
+    std::array<ByteSpan, kCount> bytes;
+    for (size_t i = 0; i < kCount; ++i) bytes[i] = machine_.bytes(ranges[i]);
+    return bytes;
   }
 
   int32_t read_index(const DmaOp& dma, int plane, int row) const {
@@ -57,12 +63,12 @@ class Executor {
   }
 
   Machine& machine_;
-  std::span<const Filters* const> filters_;
+  std::span<const Parameters> parameters_;
 };
 
 }  // namespace
 
-void execute(const Program& program, std::span<const Filters* const> filters, ByteSpan constants,
+void execute(const Program& program, std::span<const Parameters> parameters, ByteSpan constants,
              std::span<const Region> regions) {
   thread_local Machine machine;
   machine.npu = program.npu;
@@ -72,7 +78,7 @@ void execute(const Program& program, std::span<const Filters* const> filters, By
   const int tables = isa::table_address(*program.npu);
   machine.regions[kInternalRegion] = machine.internal.reserve(tables + isa::kTableBytes);
   std::memset(machine.regions[kInternalRegion] + tables, 0, isa::kTableBytes);
-  for_each_command(program, Executor(machine, filters));
+  for_each_command(program, Executor(machine, parameters));
 }
 
 }  // namespace carina::sim

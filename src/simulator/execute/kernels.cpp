@@ -106,7 +106,7 @@ void depthwise(const Patches& patches, const int16_t* weights, int32_t* sums) {
 }
 
 bool rescale(int64_t* __restrict all, int count, const ScaleLanes& lanes) {
-  const auto [bias, multiplier, above, below, shift, period] = lanes;
+  const auto [bias, multiplier, shift, above, below, period] = lanes;
   uint64_t excess = 0;
   for (int first = 0; first < count; first += period) {
     const int64_t* values = all + first;
@@ -118,13 +118,49 @@ bool rescale(int64_t* __restrict all, int count, const ScaleLanes& lanes) {
     int64_t* values = all + first;
     const int n = count - first < period ? count - first : period;
     for (int i = 0; i < n; ++i) {
-      const int64_t product =
-          int64_t{static_cast<int32_t>(values[i] + bias[i])} * static_cast<int32_t>(multiplier[i]);
+      const int64_t product = int64_t{static_cast<int32_t>(values[i] + bias[i])} * multiplier[i];
       const int64_t if_below = below[i], if_above = above[i];
       values[i] = (product + (product < 0 ? if_below : if_above)) >> shift[i];
     }
   }
   return true;
+}
+
+// A multiplier of 32 bits is applied in two parts, since vector units multiply 32 signed bits by 32.
+bool rescale_all(int64_t* values, int count, uint32_t multiplier, int64_t above, int64_t below, int shift) {
+  const int bits = multiplier >> 31 == 0 ? 32 : 31;
+  uint64_t excess = 0;
+  for (int i = 0; i < count; ++i) excess |= static_cast<uint64_t>(values[i]) + (uint64_t{1} << (bits - 1));
+  if (excess >> bits != 0) return false;
+  const auto half = static_cast<int32_t>(multiplier / 2);
+  const int64_t odd = -static_cast<int64_t>(multiplier % 2);
+  for (int i = 0; i < count; ++i) {
+    const int64_t product = int64_t{static_cast<int32_t>(values[i])} * half * 2 + (values[i] & odd);
+    values[i] = (product + (product < 0 ? below : above)) >> shift;
+  }
+  return true;
+}
+
+template <typename T>
+T clamped(T value, T min, T max) {
+  const T at_most = value > max ? max : value;
+  return at_most < min ? min : at_most;
+}
+
+void requantise(const int32_t* __restrict sums, int count, const ScaleLanes& lanes, Clamp clamp,
+                uint8_t* __restrict elements) {
+  const auto [bias, multiplier, shift, above, below, period] = lanes;
+  const auto min = static_cast<int32_t>(clamp.min), max = static_cast<int32_t>(clamp.max),
+             zero_point = static_cast<int32_t>(clamp.zero_point);
+  for (int first = 0; first < count; first += period) {
+    const int n = count - first < period ? count - first : period;
+    for (int i = 0; i < n; ++i) {
+      const int64_t product = int64_t{sums[first + i] + bias[i]} * multiplier[i];
+      const int64_t if_below = below[i], if_above = above[i];
+      const auto high = static_cast<int32_t>((product + (product < 0 ? if_below : if_above)) >> 32);
+      elements[first + i] = clamped(high >> (shift[i] - 32), min, max) + zero_point;
+    }
+  }
 }
 
 template <typename Element, typename Value>
@@ -151,28 +187,25 @@ void load_bytes(const uint8_t* elements, int count, bool is_signed, int zero_poi
 }
 
 template <typename Element>
-void store_as(const int64_t* __restrict values, int count, int64_t min, int64_t max, int64_t zero_point,
-              uint8_t* __restrict elements) {
+void store_as(const int64_t* __restrict values, int count, Clamp clamp, uint8_t* __restrict elements) {
   for (int i = 0; i < count; ++i) {
-    const int64_t at_most = values[i] > max ? max : values[i];
-    const auto element = static_cast<Element>((at_most < min ? min : at_most) + zero_point);
+    const auto element = static_cast<Element>(clamped(values[i], clamp.min, clamp.max) + clamp.zero_point);
     std::memcpy(elements + i * sizeof element, &element, sizeof element);
   }
 }
 
-void store(const int64_t* values, int count, int64_t min, int64_t max, int64_t zero_point, int bytes,
-           uint8_t* elements) {
+void store(const int64_t* values, int count, Clamp clamp, int bytes, uint8_t* elements) {
   switch (bytes) {
-    case 1: return store_as<int8_t>(values, count, min, max, zero_point, elements);
-    case 2: return store_as<int16_t>(values, count, min, max, zero_point, elements);
-    case 4: return store_as<int32_t>(values, count, min, max, zero_point, elements);
-    default: return store_as<int64_t>(values, count, min, max, zero_point, elements);
+    case 1: return store_as<int8_t>(values, count, clamp, elements);
+    case 2: return store_as<int16_t>(values, count, clamp, elements);
+    case 4: return store_as<int32_t>(values, count, clamp, elements);
+    default: return store_as<int64_t>(values, count, clamp, elements);
   }
 }
 
 }  // namespace
 
-extern const Kernels CARINA_KERNELS = {CARINA_KERNELS_NAME, convolve, depthwise, rescale, load,
-                                       load_bytes,          store};
+extern const Kernels CARINA_KERNELS = {CARINA_KERNELS_NAME, convolve, depthwise,  rescale, rescale_all,
+                                       requantise,          load,     load_bytes, store};
 
 }  // namespace carina::sim

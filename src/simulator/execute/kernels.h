@@ -20,8 +20,14 @@ struct Patches {
 // value = (p + (p < 0 ? below : above)) >> shift, where p = (value + bias) * multiplier.
 // Value i uses entry i % period.
 struct ScaleLanes {
-  const int64_t *bias, *multiplier, *above, *below, *shift;
+  const int32_t *bias, *multiplier, *shift;
+  const int64_t *above, *below;
   int period;
+};
+
+// element = clamp(value, min, max) + zero_point
+struct Clamp {
+  int64_t min, max, zero_point;
 };
 
 struct ElementType {
@@ -34,14 +40,16 @@ struct Kernels {
   // Both give sums[pixel][channel]. The weights are those of Filters.
   void (*convolve)(const Patches& patches, const int16_t* weights, int32_t* sums);
   void (*depthwise)(const Patches& patches, const int16_t* weights, int32_t* sums);
-  // For multipliers below 2^31. Changes nothing and returns false if a value with its bias exceeds 32 bits.
+  // Both change nothing and return false if a value is too large for 64-bit arithmetic.
   bool (*rescale)(int64_t* values, int count, const ScaleLanes& lanes);
+  bool (*rescale_all)(int64_t* values, int count, uint32_t multiplier, int64_t above, int64_t below,
+                      int shift);
+  // Scales and stores bytes in one pass. Sums with their biases must fit 32 bits, and shifts be at least 32.
+  void (*requantise)(const int32_t* sums, int count, const ScaleLanes& lanes, Clamp clamp, uint8_t* elements);
   // values = elements - zero_point
   void (*load)(const uint8_t* elements, int count, ElementType type, int64_t zero_point, int64_t* values);
   void (*load_bytes)(const uint8_t* elements, int count, bool is_signed, int zero_point, int16_t* values);
-  // elements = clamp(values, min, max) + zero_point
-  void (*store)(const int64_t* values, int count, int64_t min, int64_t max, int64_t zero_point, int bytes,
-                uint8_t* elements);
+  void (*store)(const int64_t* values, int count, Clamp clamp, int bytes, uint8_t* elements);
 };
 
 // Those that this processor can run, the fastest first.

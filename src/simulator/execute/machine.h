@@ -1,6 +1,6 @@
 #pragma once
 
-#include "simulator/execute/kernels.h"
+#include "simulator/execute/scaler.h"
 #include "simulator/program.h"
 #include "support/bytes.h"
 
@@ -35,7 +35,7 @@ struct Machine {
   Scratch<int16_t> padded, row;
   Scratch<int32_t> pixel_offsets, run_offsets, sums;
   Scratch<int64_t> inputs, values, second_values, initial_values;
-  std::array<Scratch<int64_t>, 3> scale_lanes;  // OFM, IFM, IFM2
+  const ChannelScales* channel_scales = nullptr;
 
   ByteSpan bytes(const Range& range) const {
     return range.bytes == 0 ? ByteSpan{} : ByteSpan(regions[range.region] + range.offset, range.bytes);

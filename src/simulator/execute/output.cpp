@@ -61,16 +61,19 @@ int64_t sigmoid_or_tanh(Function function, const uint8_t* table, int64_t value) 
   return std::clamp<int64_t>(result, INT16_MIN, INT16_MAX);
 }
 
+Clamp clamp_of(const KernelOp& op) {
+  const int64_t zero_point = op.activation.adds_zero_point ? op.ofm.zero_point : 0;
+  return {std::max(op.activation.min, -kNoLimit) - zero_point,
+          std::min(op.activation.max, kNoLimit) - zero_point, zero_point};
+}
+
 }  // namespace
 
 Output::Output(Machine& machine, const KernelOp& op)
     : machine_(machine),
       op_(op),
-      scaler_(machine, op),
       result_(machine.ofm.reserve(op.size.elements() * op.ofm.element_bytes)),
-      zero_point_(op.activation.adds_zero_point ? op.ofm.zero_point : 0),
-      min_(std::max(op.activation.min, -kNoLimit) - zero_point_),
-      max_(std::min(op.activation.max, kNoLimit) - zero_point_) {
+      clamp_(clamp_of(op)) {
   if (op.ofm.place == Place::kNone) machine.kept_accumulators.reserve(op.size.elements());
 }
 
@@ -79,20 +82,40 @@ void Output::put(int64_t first, int64_t* values, int count) {
     std::copy_n(values, count, machine_.kept_accumulators.data() + first);
     return;
   }
-  scaler_.apply(values, count);
+  if (machine_.channel_scales != nullptr) {
+    machine_.channel_scales->apply(machine_.kernels, values, count);
+  } else {
+    apply_scale(machine_.kernels, op_.ofm_scale, values, count);
+  }
   const int bytes = op_.ofm.element_bytes;
   if (op_.activation.function == Function::kNone) {
-    machine_.kernels.store(values, count, min_, max_, zero_point_, bytes, result_ + first * bytes);
+    machine_.kernels.store(values, count, clamp_, bytes, result_ + first * bytes);
   } else {
     look_up(values, count);
-    machine_.kernels.store(values, count, -kNoLimit, kNoLimit, 0, bytes, result_ + first * bytes);
+    machine_.kernels.store(values, count, {-kNoLimit, kNoLimit, 0}, bytes, result_ + first * bytes);
   }
+}
+
+bool Output::takes_sums() const {
+  return op_.ofm.place != Place::kNone && op_.ofm.element_bytes == 1 && op_.activation.max <= UINT8_MAX &&
+         machine_.channel_scales != nullptr && machine_.channel_scales->is_ordinary();
+}
+
+void Output::put(int64_t first, const int32_t* sums, int count) {
+  uint8_t* elements = result_ + first;
+  Clamp clamp = clamp_;
+  if (op_.activation.function != Function::kNone) clamp.zero_point += op_.activation.index_offset;
+  machine_.kernels.requantise(sums, count, machine_.channel_scales->lanes(), clamp, elements);
+  if (op_.activation.function == Function::kNone) return;
+  const uint8_t* table = machine_.bytes(op_.activation.table).data();
+  for (int i = 0; i < count; ++i) elements[i] = table[elements[i]];
 }
 
 void Output::look_up(int64_t* values, int count) const {
   const Activation& activation = op_.activation;
   const uint8_t* table = machine_.bytes(activation.table).data();
-  const int64_t min = min_, max = max_, zero_point = zero_point_, offset = activation.index_offset;
+  const int64_t min = clamp_.min, max = clamp_.max, zero_point = clamp_.zero_point,
+                offset = activation.index_offset;
   const auto each = [&](auto function) {
     for (int i = 0; i < count; ++i) values[i] = function(std::clamp(values[i], min, max) + zero_point);
   };

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "simulator/execute/scaler.h"
+#include "simulator/execute/machine.h"
 
 namespace carina::sim {
 
@@ -11,6 +11,9 @@ class Output {
 
   // The results from element `first` on, which is of channel 0 if there are scale streams. Uses `values` up.
   void put(int64_t first, int64_t* values, int count);
+  // The same in one pass, for most convolutions of 8 bits. The sums must be below 2^30.
+  bool takes_sums() const;
+  void put(int64_t first, const int32_t* sums, int count);
   void finish();
 
  private:
@@ -18,9 +21,9 @@ class Output {
 
   Machine& machine_;
   const KernelOp& op_;
-  Scaler scaler_;
+
   uint8_t* result_;
-  int64_t zero_point_, min_, max_;  // the clamp is for values without the zero point
+  Clamp clamp_;
 };
 
 // What the operation's accumulators hold at its start, if not zero.

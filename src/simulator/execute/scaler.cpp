@@ -8,7 +8,7 @@
 namespace carina::sim {
 namespace {
 
-constexpr int kShortestPeriod = 64;  // so that the vector loops have something to do
+constexpr int kShortestPeriod = 64;
 
 // Every rounding adds something before the shift: one amount above zero, and another below.
 struct Addends {
@@ -52,67 +52,60 @@ int64_t apply_scale(int64_t value, const Scale& scale) {
   return exact_scale(value, scale.multiplier, addends_of(scale), scale.shift);
 }
 
-Scaler::Scaler(const Kernels& kernels, Scratch<int64_t>& scratch, const Scale& scale) : kernels_(kernels) {
-  fill(scratch, scale);
-}
-
-Scaler::Scaler(Machine& machine, const KernelOp& op) : kernels_(machine.kernels) {
-  if (op.scales[0].bytes == 0) {
-    fill(machine.scale_lanes[0], op.ofm_scale);
-    return;
-  }
-  allocate(machine.scale_lanes[0], op.size.c);
-  const RecordFormat format = record_format(*machine.npu, op);
-  const isa::Field bias{"", 0, 8 * format.bias_bytes},
-      multiplier{"", 32 - 8 * format.multiplier_bytes, format.multiplier_bits};
-  const int shift_byte = format.bias_bytes + format.multiplier_bytes;
-  Scale scale = op.ofm_scale;
-  for (int core = 0; core < op.cores; ++core) {
-    const uint8_t* record = machine.bytes(op.scales[core]).data();
-    for (int channel = core; channel < op.size.c; channel += op.cores, record += kScaleRecordBytes) {
-      uint64_t first = 0;
-      uint32_t before_shift = 0;
-      std::memcpy(&first, record, sizeof first);
-      std::memcpy(&before_shift, record + shift_byte - sizeof before_shift, sizeof before_shift);
-      scale.multiplier = multiplier.get(before_shift);
-      scale.shift = record[shift_byte] & 63;
-      set(channel, bias.get_signed(first), scale);
-    }
-  }
-}
-
-void Scaler::fill(Scratch<int64_t>& scratch, const Scale& scale) {
+void apply_scale(const Kernels& kernels, const Scale& scale, int64_t* values, int count) {
   if (scale.multiplier == 1 && scale.shift == 0) return;
-  allocate(scratch, 1);
-  set(0, 0, scale);
-}
-
-void Scaler::allocate(Scratch<int64_t>& scratch, int channels) {
-  const int period = round_up(kShortestPeriod, channels);
-  channels_ = channels;
-  storage_ = scratch.reserve(5 * period);
-  lanes_ = {storage_, storage_ + period, storage_ + 2 * period, storage_ + 3 * period, storage_ + 4 * period,
-            period};
-}
-
-void Scaler::set(int channel, int64_t bias, const Scale& scale) {
   const Addends addends = addends_of(scale);
-  const int period = lanes_.period;
-  for (int64_t* lane = storage_ + channel; lane < storage_ + period; lane += channels_) {
-    lane[0] = bias;
-    lane[period] = scale.multiplier;
-    lane[2 * period] = addends.above;
-    lane[3 * period] = addends.below;
-    lane[4 * period] = scale.shift;
-  }
-  wide_multiplier_ |= scale.multiplier >> 31 != 0;
+  if (kernels.rescale_all(values, count, scale.multiplier, addends.above, addends.below, scale.shift)) return;
+  for (int i = 0; i < count; ++i) values[i] = exact_scale(values[i], scale.multiplier, addends, scale.shift);
 }
 
-void Scaler::apply(int64_t* values, int count) const {
-  if (storage_ == nullptr || (!wide_multiplier_ && kernels_.rescale(values, count, lanes_))) return;
-  for (int i = 0, lane = 0; i < count; ++i, lane = lane + 1 == lanes_.period ? 0 : lane + 1) {
-    values[i] = exact_scale(__int128{values[i]} + lanes_.bias[lane], lanes_.multiplier[lane],
-                            {lanes_.above[lane], lanes_.below[lane]}, lanes_.shift[lane]);
+ChannelScales::ChannelScales(const isa::Accelerator& npu, const KernelOp& op,
+                             std::span<const ByteSpan, 2> streams) {
+  const int period = round_up(kShortestPeriod, op.size.c);
+  for (auto* lanes : {&above_, &below_, &wide_bias_}) lanes->resize(period);
+  for (auto* lanes : {&bias_, &multiplier_, &shift_}) lanes->resize(period);
+  const RecordFormat format = record_format(npu, op);
+  Scale scale = op.ofm_scale;
+  for (int lane = 0; lane < period; ++lane) {
+    const int channel = lane % op.size.c;
+    const uint8_t* record = &streams[channel % op.cores][channel / op.cores * kScaleRecordBytes];
+    uint64_t bias = 0;
+    uint32_t multiplier = 0;
+    std::memcpy(&bias, record, format.bias_bytes);
+    std::memcpy(&multiplier, record + format.bias_bytes, format.multiplier_bytes);
+    scale.multiplier = isa::Field{"", 0, format.multiplier_bits}.get(multiplier);
+    scale.shift = record[format.bias_bytes + format.multiplier_bytes] & 63;
+    set(lane, isa::Field{"", 0, 8 * format.bias_bytes}.get_signed(bias), scale);
+  }
+}
+
+std::vector<int64_t> ChannelScales::geometry(const KernelOp& op) {
+  return {op.size.c, op.cores, op.accumulator_bits, static_cast<int>(op.ofm_scale.rounding),
+          op.ofm_scale.double_round};
+}
+
+void ChannelScales::set(int lane, int64_t bias, const Scale& scale) {
+  // A dead channel gives zero with any shift.
+  const auto [above, below] = scale.multiplier == 0 ? Addends{} : addends_of(scale);
+  above_[lane] = above, below_[lane] = below, wide_bias_[lane] = bias;
+  bias_[lane] = static_cast<int32_t>(bias);
+  multiplier_[lane] = static_cast<int32_t>(scale.multiplier);
+  shift_[lane] = scale.multiplier == 0 ? 32 : scale.shift;
+  narrow_ &= std::abs(bias) < 1 << 30 && multiplier_[lane] >= 0;
+  ordinary_ &= narrow_ && shift_[lane] >= 32;
+}
+
+ScaleLanes ChannelScales::lanes() const {
+  return {bias_.data(),  multiplier_.data(), shift_.data(),
+          above_.data(), below_.data(),      static_cast<int>(bias_.size())};
+}
+
+void ChannelScales::apply(const Kernels& kernels, int64_t* values, int count) const {
+  if (narrow_ && kernels.rescale(values, count, lanes())) return;
+  for (size_t i = 0, lane = 0; i < static_cast<size_t>(count);
+       ++i, lane = lane + 1 == bias_.size() ? 0 : lane + 1) {
+    values[i] = exact_scale(__int128{values[i]} + wide_bias_[lane], static_cast<uint32_t>(multiplier_[lane]),
+                            {above_[lane], below_[lane]}, shift_[lane]);
   }
 }
 

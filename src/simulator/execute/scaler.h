@@ -1,32 +1,41 @@
 #pragma once
 
-#include "simulator/execute/machine.h"
+#include "simulator/execute/kernels.h"
+#include "simulator/program.h"
+#include "support/bytes.h"
 
 namespace carina::sim {
 
-// One value, exactly. Results beyond 61 bits saturate.
+// Exact, but that results beyond 61 bits saturate.
 int64_t apply_scale(int64_t value, const Scale& scale);
+void apply_scale(const Kernels& kernels, const Scale& scale, int64_t* values, int count);
 
-// Scales many values, with one scale or with a bias and a scale for each channel.
-class Scaler {
+// The bias and the scale of each output channel.
+class ChannelScales {
  public:
-  Scaler(const Kernels& kernels, Scratch<int64_t>& scratch, const Scale& scale);
-  // From the operation's scale streams if it has them, and from OFM_SCALE if not.
-  Scaler(Machine& machine, const KernelOp& op);
+  // `streams` are the bytes of op.scales.
+  ChannelScales(const isa::Accelerator& npu, const KernelOp& op, std::span<const ByteSpan, 2> streams);
+
+  // All that they depend on, beside the NPU and the bytes.
+  static std::vector<int64_t> geometry(const KernelOp& op);
 
   // The first value is of channel 0.
-  void apply(int64_t* values, int count) const;
+  void apply(const Kernels& kernels, int64_t* values, int count) const;
+
+  // Whether Kernels::requantise gives the same, for sums below 2^30.
+  bool is_ordinary() const { return ordinary_; }
+  ScaleLanes lanes() const;
+
+  size_t bytes() const { return above_.size() * 3 * (sizeof(int64_t) + sizeof(int32_t)); }
 
  private:
-  void fill(Scratch<int64_t>& scratch, const Scale& scale);
-  void allocate(Scratch<int64_t>& scratch, int channels);
-  void set(int channel, int64_t bias, const Scale& scale);
+  void set(int lane, int64_t bias, const Scale& scale);
 
-  const Kernels& kernels_;
-  int64_t* storage_ = nullptr;  // null for a scale of one
-  ScaleLanes lanes_{};
-  int channels_ = 1;
-  bool wide_multiplier_ = false;
+  // The channels are repeated if they are few, so that the vector loops have something to do.
+  std::vector<int64_t> above_, below_, wide_bias_;
+  std::vector<int32_t> bias_, multiplier_, shift_;
+  bool narrow_ = true;  // biases and multipliers fit an int32
+  bool ordinary_ = true;
 };
 
 }  // namespace carina::sim
