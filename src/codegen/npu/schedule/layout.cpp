@@ -128,7 +128,14 @@ void LayoutMaker::pack_region(Layout& layout, Region region, int64_t goal, int e
     layout.storage[id].offset = packing.offsets[block_of(id)];
     used = std::max(used, layout.storage[id].offset + blocks[block_of(id)].bytes);
   }
-  if (region == network_.sram()) layout.sram_bytes = packing.bytes;
+  if (region != network_.sram()) return;
+  layout.sram_bytes = packing.bytes;
+  layout.tops.resize(network_.layers.size() + 1);
+  for (size_t index = 0; index < blocks.size(); ++index) {
+    for (int layer = blocks[index].first; layer <= blocks[index].last; ++layer) {
+      layout.tops[layer] = std::max(layout.tops[layer], packing.offsets[index] + blocks[index].bytes);
+    }
+  }
 }
 
 }  // namespace carina::npu

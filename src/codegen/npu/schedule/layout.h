@@ -21,6 +21,7 @@ struct Layout {
   std::vector<Storage> storage;             // for each buffer
   int64_t arena_bytes = 0, fast_bytes = 0;  // of the buffers
   int64_t sram_bytes = 0;                   // with the room that the cascades' constants need
+  ir::Ints tops;                            // for each layer: the highest end in SRAM of all that is alive
 };
 
 class LayoutMaker {

@@ -85,16 +85,28 @@ class FetchPlanner {
       int64_t start = std::max(finish_, fetch_needed(kernel));
       fetch_ahead(kernel, start);
       // Kernels and transfers share the external port.
-      if (!in_flight_.empty() && in_flight_.back() > start)
-        in_flight_.back() += kernels_[kernel].blocks.cost.external_cycles;
+      if (!in_flight_.empty() && in_flight_.back() > start) {
+        in_flight_.back() +=
+            std::max<int64_t>(kernels_[kernel].blocks.cost.external_cycles - idle_share(kernel), 0);
+      }
       finish_before_ = finish_;
       finish_ = start + kernels_[kernel].cycles;
+      delay_ = std::max(delay_, finish_ - starts_[kernel + 1]);
     }
     timeline_.cycles = finish_;
   }
 
  private:
   bool is_host(int kernel) const { return network_.graph.layers[kernels_[kernel].layer].host.has_value(); }
+
+  // The cycles of a kernel in which a running transfer leaves the external port idle.
+  int64_t idle_share(int kernel) const {
+    constexpr int64_t kBytes = 1 << 16;
+    const isa::Memory& memory = network_.target->axi[network_.target->constants_port];
+    const double busy = kBytes / (network_.target->npu->bus_bytes * memory.clock_scale * memory.ports);
+    const double idle = std::max(1 - busy / static_cast<double>(costs_.staging_cycles(kBytes)), 0.0);
+    return static_cast<int64_t>(idle * static_cast<double>(kernels_[kernel].cycles));
+  }
 
   void add_buffers() {
     std::vector<int> first_kernel(layout_.cascades.size() + 2, static_cast<int>(kernels_.size()));
@@ -152,21 +164,41 @@ class FetchPlanner {
 
   // Backwards: when each transfer has to start, with a margin for the estimates, if no kernel is to wait.
   void find_deadlines() {
-    ir::Ints starts{0};
-    for (const Kernel& kernel : kernels_) starts.push_back(starts.back() + kernel.cycles);
+    for (const Kernel& kernel : kernels_) starts_.push_back(starts_.back() + kernel.cycles);
     int64_t deadline = INT64_MAX;
     for (size_t piece = pieces_.size(); piece-- > 0;) {
       if (!pieces_[piece].staged) continue;
-      deadline = std::min(deadline, starts[pieces_[piece].kernels.begin]) -
+      deadline = std::min(deadline, starts_[pieces_[piece].kernels.begin]) -
                  costs_.staging_cycles(pieces_[piece].bytes) * 3 / 2;
       wanted_before_[piece] =
-          static_cast<int>(std::ranges::upper_bound(starts, deadline) - starts.begin()) - 1;
+          static_cast<int>(std::ranges::upper_bound(starts_, deadline) - starts_.begin()) - 1;
     }
   }
 
   bool has_next() {
     while (next_ < pieces_.size() && !pieces_[next_].staged) ++next_;
     return next_ < pieces_.size();
+  }
+
+  // Where latency limits each channel, the weight channel and the DMA together fetch more than either alone.
+  // So a piece that would come late is read where it is stored, while the DMA goes on with the next.
+  bool bypass_next() {
+    Piece& piece = pieces_[next_];
+    if (piece.operand != kNoBuffer || piece.kernels.size() > 1 || piece.load == placed_load_) return false;
+    const int64_t fetch = costs_.staging_cycles(piece.bytes);
+    const int64_t arrival = std::max(finish_before_, in_flight_.empty() ? 0 : in_flight_.back()) + fetch;
+    const int64_t late = arrival - starts_[piece.kernels.begin] - delay_;
+    if (late <= 0) return false;
+    Kernel& kernel = kernels_[piece.kernels.begin];
+    Kernel direct = kernel;
+    piece.staged = false;
+    choose_kernel_blocks(layout_, costs_, timeline_, direct);
+    const int64_t slower = direct.cycles - kernel.cycles;
+    piece.staged = 3 * direct.blocks.cost.external_cycles > 2 * fetch || slower > 2 * late;
+    if (piece.staged) return false;
+    delay_ += slower;
+    kernel = direct;
+    return true;
   }
 
   // Finds memory for the next piece's load that is free from kernel `from` on.
@@ -195,12 +227,14 @@ class FetchPlanner {
     next_offset_ += piece.bytes;
     const int64_t start = std::max(not_before, in_flight_.empty() ? 0 : in_flight_.back());
     in_flight_.push_back(start + costs_.staging_cycles(piece.bytes));
+    delay_ = std::max(delay_, in_flight_.back() - starts_[piece.kernels.begin]);
     arrival_[next_++] = in_flight_.back();
   }
 
   // Returns when the kernel's constants have arrived.
   int64_t fetch_needed(int kernel) {
     while (has_next() && pieces_[next_].kernels.begin <= kernel) {
+      if (bypass_next()) continue;
       if (place_next(kernel - 1)) {
         issue_next(kernel, finish_before_);
       } else if (place_next(kernel)) {
@@ -220,7 +254,9 @@ class FetchPlanner {
       for (segment_end_ = kernel; segment_end_ < kernels_.size() && !is_host(segment_end_);) ++segment_end_;
     }
     while (has_next() && wanted_before_[next_] <= kernel && pieces_[next_].kernels.begin < segment_end_ &&
-           channel_free() <= kernel_start && place_next(kernel - 1)) {
+           channel_free() <= kernel_start) {
+      if (bypass_next()) continue;
+      if (!place_next(kernel - 1)) break;
       issue_next(kernel, finish_before_);
     }
   }
@@ -234,6 +270,8 @@ class FetchPlanner {
   FreeSpace space_;
   std::vector<int> wanted_before_;
   ir::Ints arrival_, in_flight_;  // when each piece, and each transfer, ends
+  ir::Ints starts_{0};            // of each kernel, if none waits
+  int64_t delay_ = 0;             // against these, after all that is decided so far
   size_t next_ = 0;
   int placed_load_ = -1, segment_end_ = 0;
   int64_t next_offset_ = 0;

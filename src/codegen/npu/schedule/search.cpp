@@ -67,7 +67,7 @@ class Search {
 
   // Every layer whole, with room for its weights.
   int64_t layer_by_layer_bytes(const Placement& placement) {
-    Partition partition = *fastest_partition(network_, placement, costs_, kUnlimited);
+    Partition partition = *fastest_partition(network_, placement, costs_, {kUnlimited});
     return layouts_.make(placement, partition.cascades, partition.sram_bytes, effort_).sram_bytes;
   }
 
@@ -75,14 +75,17 @@ class Search {
   void start_from_least(const Partition& smallest) {
     const int effort = 4 * effort_;
     Layout least = layouts_.make(compact_, smallest.cascades, smallest.sram_bytes, effort);
-    // The closed form is not exact, nor is every partition as easy to pack, so a larger one can end up
-    // smaller.
-    for (const int percent : {100, 102, 105, 110}) {
-      const int64_t budget = smallest.sram_bytes * percent / 100;
-      if (budget > least.sram_bytes) break;
-      const Partition partition = *fastest_partition(network_, compact_, costs_, budget, false);
-      Layout layout = layouts_.make(compact_, partition.cascades, partition.sram_bytes, effort);
-      if (layout.sram_bytes <= least.sram_bytes) least = std::move(layout);
+    for (const int permille : {1000, 1015, 1030, 1060, 1100, 1150, 1220, 1300}) {
+      const int64_t budget = smallest.sram_bytes * permille / 1000;
+      if (budget >= least.sram_bytes) break;
+      // The closed form is not exact, nor is every partition as easy to pack, so a larger one can end up
+      // smaller.
+      Layout other =
+          layouts_.make(compact_, smallest_partition(network_, compact_, budget).cascades, budget, effort);
+      if (other.sram_bytes < least.sram_bytes) least = std::move(other);
+      if (auto fitted = fit(compact_, {.bytes = budget, .may_stage = false}, budget)) {
+        if (fitted->sram_bytes <= least.sram_bytes) least = std::move(*fitted);
+      }
     }
     if (options_.sram_limit && least.sram_bytes > *options_.sram_limit) refuse_limit(least);
     limit_ = options_.least_sram ? least.sram_bytes : std::max(limit_, least.sram_bytes);
@@ -116,27 +119,51 @@ class Search {
     explore_budget(placement, limit_, false);
     const double ratio = std::pow(1.3, 1.0 / effort_);
     const int64_t peak =
-        std::min(limit_, fastest_partition(network_, placement, costs_, kUnlimited)->sram_bytes);
+        std::min(limit_, fastest_partition(network_, placement, costs_, {kUnlimited})->sram_bytes);
     for (double budget = static_cast<double>(std::max<int64_t>(least, 1024)) * ratio;
          budget < static_cast<double>(peak); budget *= ratio) {
       if (budget * 6 >= static_cast<double>(peak)) explore_budget(placement, static_cast<int64_t>(budget));
     }
   }
 
-  void explore_budget(const Placement& placement, int64_t budget, bool may_stage = true) {
-    for (int attempt = 0; attempt < 5; ++attempt) {
-      const auto partition = fastest_partition(network_, placement, costs_, budget, may_stage);
-      if (!partition || std::ranges::any_of(candidates_, [&](const Candidate& known) {
-            return known.layout.cascades == partition->cascades && known.layout.placement == placement;
-          })) {
-        return;
-      }
-      const int64_t goal = std::max(partition->sram_bytes, std::min(limit_, partition->sram_bytes * 33 / 32));
+  // The fastest partition that packs within `limit`. Where one does not, asks for less there and tries again.
+  std::optional<Layout> fit(const Placement& placement, Budget budget, int64_t limit) {
+    std::vector<Cascade> previous;
+    for (int attempt = 0; attempt < 6 + 2 * effort_; ++attempt) {
+      const auto partition = fastest_partition(network_, placement, costs_, budget);
+      if (!partition) break;
+      const int64_t goal = std::min(limit, partition->sram_bytes * 33 / 32);
       Layout layout = layouts_.make(placement, partition->cascades, goal, effort_);
-      if (layout.sram_bytes <= limit_) return add_candidate(std::move(layout));
-      budget = partition->sram_bytes -
-               std::max<int64_t>((layout.sram_bytes - limit_) / 2, partition->sram_bytes >> (7 - attempt));
+      if (layout.sram_bytes <= limit) return layout;
+
+      // If asking the overfull cascades changed nothing, their neighbours have to give way.
+      const int reach = partition->cascades == previous ? 1 + attempt / 2 : 0;
+      previous = partition->cascades;
+      const auto count = static_cast<int>(previous.size());
+      for (int index = 0; index < count; ++index) {
+        const Interval layers = previous[index].layers;
+        const int64_t excess =
+            *std::max_element(&layout.tops[layers.begin], &layout.tops[layers.end]) - limit;
+        for (int near = std::max(index - reach, 0); excess > 0 && near <= std::min(index + reach, count - 1);
+             ++near) {
+          const int64_t bytes = partition->cascade_bytes[near];
+          const int64_t wish = bytes - std::clamp(excess, bytes / 64, bytes / 8);
+          for (int layer = previous[near].layers.begin; layer < previous[near].layers.end; ++layer) {
+            int64_t& known = budget.wishes.try_emplace(layer, wish).first->second;
+            known = std::min(known, wish);
+          }
+        }
+      }
     }
+    return std::nullopt;
+  }
+
+  void explore_budget(const Placement& placement, int64_t bytes, bool may_stage = true) {
+    std::optional<Layout> layout = fit(placement, {.bytes = bytes, .may_stage = may_stage}, limit_);
+    const auto is_known = [&](const Candidate& known) {
+      return known.layout.cascades == layout->cascades && known.layout.placement == placement;
+    };
+    if (layout && std::ranges::none_of(candidates_, is_known)) add_candidate(std::move(*layout));
   }
 
   void add_candidate(Layout layout) {
@@ -159,7 +186,7 @@ class Search {
     if (!options_.measure || options_.effort == 0) return 1;
     int64_t work = 0;
     for (const LayerTraits& layer : network_.layers) work += layer.filter_bytes + 2000;
-    const auto affordable = std::clamp<int64_t>(2'500'000 / (work + 1), 1, 4) * effort_;
+    const auto affordable = std::clamp<int64_t>(5'000'000 / (work + 1), 1, 6) * effort_;
     const int64_t hopeless = candidates_[0].cycles + candidates_[0].cycles / 8;
     return std::min<int64_t>(affordable, std::ranges::count_if(candidates_, [&](const Candidate& c) {
                                return c.cycles <= hopeless;

@@ -1,0 +1,99 @@
+#include "codegen/npu/schedule/staging.h"
+
+#include <algorithm>
+
+#include "support/math.h"
+
+namespace carina::npu {
+namespace {
+
+constexpr int64_t kLeastSliceBytes = 1024;  // below this, a slice's commands outweigh it
+
+// Allows for the error of the estimated sizes.
+int64_t room_for(int64_t bytes) { return bytes == 0 ? 0 : round_up(bytes + bytes / 32 + 32, 16); }
+
+}  // namespace
+
+int64_t Stager::constant_bytes(int layer) const {
+  return may_stage_ ? network_.layers[layer].filter_bytes + network_.layers[layer].operand_bytes : 0;
+}
+
+int64_t Stager::wanted_room(Interval layers) const {
+  int64_t bytes = 0;
+  for (int layer = layers.begin; layer < layers.end; ++layer) bytes += room_for(constant_bytes(layer));
+  return bytes;
+}
+
+int64_t Stager::whole(Cascade& cascade, int64_t room) {
+  const int layer = cascade.layers.begin;
+  cascade.staged = {false};
+  if (network_.graph.layers[layer].host) return 0;
+  const Extent extent = network_.graph.layers[layer].output.extent;
+  const LayerTraits& traits = network_.layers[layer];
+  int64_t best = costs_.striped_cycles(layer, extent.h, {placement_, cascade.layers});
+  if (constant_bytes(layer) == 0) return best;
+
+  // Staged constants can be fetched during earlier layers, which this estimate does not see: prefer them.
+  best += best / 8 + costs_.staging_cycles(16);
+  for (int depth = 0; depth < extent.c;) {
+    depth = traits.filter_bytes == 0 ? extent.c : std::min(depth + (depth < 64 ? 16 : depth), extent.c);
+    const bool sliced = depth < extent.c;
+    const int64_t slice_bytes = traits.filter_bytes * depth / extent.c, slice_room = room_for(slice_bytes);
+    if (slice_room + traits.operand_bytes > room) break;
+    if (sliced && slice_bytes < kLeastSliceBytes && 4 * slice_room <= room) continue;
+    const bool overlaps = !sliced || 2 * slice_room + traits.operand_bytes <= room;
+    int64_t cycles = sliced_cycles(cascade, depth, slice_bytes, overlaps);
+    if (depth == traits.stored.slice_channels) cycles -= cycles / 4;  // worth some time: it takes no flash
+    if (cycles >= best) continue;
+    best = cycles;
+    cascade.staged = {true};
+    cascade.slice_channels = sliced ? depth : 0;
+    cascade.staging_bytes = slice_room * (overlaps && sliced ? 2 : 1) + traits.operand_bytes;
+  }
+  return best;
+}
+
+int64_t Stager::sliced_cycles(const Cascade& cascade, int depth, int64_t slice_bytes, bool overlaps) {
+  const int layer = cascade.layers.begin;
+  const Extent extent = network_.graph.layers[layer].output.extent;
+  const Residence residence{placement_, cascade.layers, true};
+  const Cost cost = costs_.of(layer, extent.h, depth, residence).cost;
+  const int slices = ceil_div(extent.c, depth), rest = extent.c % depth;
+  const int64_t compute = extent.c / depth * cost.cycles +
+                          (rest > 0 ? costs_.of(layer, extent.h, rest, residence).cost.cycles : 0);
+  const int64_t fetch = costs_.staging_cycles(slice_bytes) * (slices - 1) +
+                        costs_.staging_cycles(constant_bytes(layer) - slice_bytes * (slices - 1));
+  if (!overlaps) return compute + fetch + slices * cost.latency;
+  // The first fetch or the last slice's work sticks out, though the neighbours often cover it.
+  return std::max(compute, fetch) + std::min(compute, fetch) / (2 * slices) + cost.latency;
+}
+
+int64_t Stager::striped(Cascade& cascade, const Footprint& footprint, int64_t room) {
+  const Interval layers = cascade.layers;
+  const auto cycles_of = [&](int layer, bool staged) {
+    // Nothing in the cascade can overlap the fetch of its first weights, but the layers before it can.
+    const int64_t fetch = staged ? costs_.staging_cycles(constant_bytes(layer)) * 3 / 4 : 0;
+    return costs_.striped_cycles(layer, footprint.stripe_rows(layer), {placement_, layers, staged}) + fetch;
+  };
+  const bool all_fit = wanted_room(layers) <= room;
+  std::vector<std::pair<double, int>> gains;  // for each byte staged
+  for (int layer = layers.begin; layer < layers.end; ++layer) {
+    const int64_t bytes = constant_bytes(layer);
+    if (bytes == 0 || room_for(bytes) > room) continue;
+    const int64_t gain = all_fit ? 0 : cycles_of(layer, false) - cycles_of(layer, true);
+    if (gain >= 0) gains.emplace_back(static_cast<double>(gain) / static_cast<double>(bytes), layer);
+  }
+  if (!all_fit) std::ranges::sort(gains, std::greater{});
+  cascade.staged.assign(layers.size(), false);
+  for (const auto& [gain, layer] : gains) {
+    if (cascade.staging_bytes + room_for(constant_bytes(layer)) > room) continue;
+    cascade.staged[layer - layers.begin] = true;
+    cascade.staging_bytes += room_for(constant_bytes(layer));
+  }
+  int64_t cycles = 0;
+  for (int layer = layers.begin; layer < layers.end; ++layer)
+    cycles += cycles_of(layer, cascade.staged[layer - layers.begin]);
+  return cycles;
+}
+
+}  // namespace carina::npu
