@@ -17,6 +17,7 @@ include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
 
 carina_add_subdirectories(src src/codegen)
+include(cmake/Install.cmake)
 if(CARINA_TESTS)
   enable_testing()
   find_package(GTest CONFIG REQUIRED)

@@ -6,8 +6,10 @@ import io
 import os
 import shlex
 import subprocess
+import warnings
 from pathlib import Path
 
+warnings.simplefilter("ignore", UserWarning)  # TensorFlow's, about its own future
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
 

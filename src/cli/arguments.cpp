@@ -229,6 +229,8 @@ class Parser {
         "simplify or all",
         [&](const std::string& pass) { a_.print_ir = choose("--print-ir", pass, choices_["--print-ir"]); });
     text("--list-configs", "FILE", a_.list_configs, "List the systems and memory modes of a vela.ini");
+    flag("--supported-ops-report", a_.supported_ops_report,
+         "Write the list of operators to SUPPORTED_OPS.md");
     flag("--list-config-files", a_.list_config_files, "")->group("");
     add_ignored_options();
   }
@@ -257,6 +259,7 @@ class Parser {
     count("--repeat", a_.repeat, 1, 100'000'000, "Run this many times in a row, and give the median time");
     count("--threads", a_.threads, 1, 1024, "For CPU kernels (1), or for a data set's samples (all cores)");
     flag("--per-operator", a_.per_operator, "Show each operator's cycles or time");
+    flag("--no-check", a_.no_check, "Run a command stream even if it fails the simulator's checks");
     system_options();
   }
 

@@ -20,8 +20,8 @@ struct Arguments {
   driver::CompileOptions options;
   std::string output_format = "tflite";
   std::optional<std::string> print_ir;  // a pass, or "all"
-  bool dry_run = false, per_operator = false, commands = false, strict = false;
-  bool list_config_files = false;
+  bool dry_run = false, per_operator = false, commands = false, strict = false, no_check = false;
+  bool list_config_files = false, supported_ops_report = false;
   std::string list_configs;
   int repeat = 1, threads = 0;
 

@@ -32,8 +32,8 @@ int run(const Arguments& arguments) {
     prepare_output(output, {arguments.compiled, arguments.input});
   }
   const auto arrays = read_inputs(arguments);
-  const auto program =
-      driver::read_program(arguments.compiled, {arguments.options.system, std::max(arguments.threads, 1)});
+  const auto program = driver::read_program(
+      arguments.compiled, {arguments.options.system, std::max(arguments.threads, 1), !arguments.no_check});
   std::vector<std::pair<std::string, ByteSpan>> files;
   Bytes outputs;
   std::string trace;

@@ -13,4 +13,8 @@ int inspect(const Arguments& arguments);
 int report(const Arguments& arguments);
 int sweep(const Arguments& arguments);
 
+// What `compile` does without a model.
+int list_configurations(const Arguments& arguments);
+int list_operators(const Arguments& arguments);
+
 }  // namespace carina::cli

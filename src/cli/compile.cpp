@@ -3,7 +3,6 @@
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "driver/present/present.h"
-#include "isa/config_sections.h"
 #include "support/file.h"
 #include "support/join.h"
 
@@ -12,19 +11,6 @@ namespace {
 
 namespace fs = std::filesystem;
 using driver::Format;
-
-int list_configurations(const Arguments& arguments) {
-  std::vector<std::string> lines{"Arm/vela.ini"};
-  if (!arguments.list_configs.empty()) {
-    lines.clear();
-    const isa::ConfigSections sections({arguments.list_configs});
-    for (const char* kind : {"System_Config", "Memory_Mode"}) {
-      for (const std::string& name : sections.names(kind)) lines.push_back(fmt::format("{}.{}", kind, name));
-    }
-  }
-  print_line(arguments.json ? driver::object_json("configs", lines) : join(lines, "\n"));
-  return 0;
-}
 
 struct Destination {
   std::string path, summary_csv;
@@ -60,6 +46,7 @@ void prepare_outputs(const Arguments& arguments, const Destination& destination)
 
 int compile(const Arguments& arguments) {
   if (arguments.list_config_files || !arguments.list_configs.empty()) return list_configurations(arguments);
+  if (arguments.supported_ops_report) return list_operators(arguments);
   if (arguments.model.empty()) usage_error("MODEL is required; see carina compile --help");
 
   driver::SummaryExtras extras{.operators = arguments.per_operator};

@@ -92,8 +92,9 @@ const std::vector<sim::Simulator>& Artifact::simulators(int profile) const {
   std::call_once(cache.decoded, [&] {
     cache.simulators.clear();
     for (const Stream& stream : profiles()[profile].streams) {
-      with_context(fmt::format("command stream {}", cache.simulators.size()),
-                   [&] { cache.simulators.emplace_back(stream.payload, *stream.constants); });
+      with_context(fmt::format("command stream {}", cache.simulators.size()), [&] {
+        cache.simulators.emplace_back(stream.payload, *stream.constants, simulator_options);
+      });
     }
   });
   return cache.simulators;

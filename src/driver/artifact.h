@@ -49,6 +49,7 @@ class Artifact {
   const Description& description() const { return description_; }
   const std::vector<ProfileDescription>& profiles() const { return description_.profiles; }
 
+  sim::Options simulator_options;  // takes effect until the first call of simulators()
   const std::vector<sim::Simulator>& simulators(int profile) const;  // one for each stream
   const Performance& performance(int profile) const;
   int slowest_profile() const;

@@ -10,6 +10,7 @@
 #include "driver/pipeline.h"
 #include "frontend/frontend.h"
 #include "support/file.h"
+#include "support/math.h"
 #include "support/parallel.h"
 
 namespace carina::driver {
@@ -66,14 +67,16 @@ Tradeoff simulate(const ir::Graph& graph, const PlanOptions& options) {
   Compilation trial{.target = options.target};
   trial.plans.push_back(make_plan(graph, options, trial.constants));
   const Artifact artifact(describe(trial));
-  return {artifact.description().sram_bytes(artifact.profiles()[0]), artifact.performance(0).total.cycles};
+  return {artifact.description().sram_bytes(artifact.profiles()[0]), artifact.performance(0).total.cycles,
+          options.least_sram ? "--optimise Size"
+                             : fmt::format("--arena-cache-size {}KiB", *options.sram_limit / 1024)};
 }
 
 // Schedules for the least SRAM, for no limit and for limits in between; then drops those that another beats.
 std::vector<Tradeoff> find_tradeoffs(const ir::Graph& graph, PlanOptions options) {
   constexpr int kSteps = 10;
   std::vector<Tradeoff> points(kSteps + 1);
-  options.sram_limit.reset();
+  options.sram_limit = int64_t{1} << 32;  // all that the smallest NPU can address
   options.least_sram = true;
   points[0] = simulate(graph, options);
   options.least_sram = false;
@@ -82,7 +85,7 @@ std::vector<Tradeoff> find_tradeoffs(const ir::Graph& graph, PlanOptions options
   const double range = std::max(1.0, points[kSteps].sram_bytes / std::max(least, 1.0));
   parallel_for(kSteps - 1, [&](size_t step) {
     PlanOptions limited = options;
-    limited.sram_limit = std::ceil(least * std::pow(range, (step + 1.0) / kSteps));
+    limited.sram_limit = round_up(std::llround(least * std::pow(range, (step + 1.0) / kSteps)), 1024);
     points[step + 1] = simulate(graph, limited);
   });
   std::ranges::sort(points, {},

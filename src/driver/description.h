@@ -24,6 +24,7 @@ struct Stream {
 // The curve of cycles against SRAM has one of these for each schedule.
 struct Tradeoff {
   int64_t sram_bytes = 0, cycles = 0;
+  std::string options;  // that give it: "--optimise Size" or "--arena-cache-size 64KiB"
 };
 
 struct ProfileDescription : Signature {

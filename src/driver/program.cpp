@@ -9,6 +9,20 @@
 #include "support/join.h"
 
 namespace carina::driver {
+namespace {
+
+std::unique_ptr<Program> load_by_format(Bytes content, const RunOptions& options) {
+  if (package::is_package(content)) return load_package(std::move(content), options);
+  if (frontend::format_of(content) == frontend::Format::kTflite) return load_tflite(content, options);
+  if (text_of(content).starts_with("PK")) return load_raw(content, options);
+  if (text_of(content).starts_with("!<arch>")) {
+    refuse(
+        "a library is for linking into firmware; compile to a .carina package to run or inspect the model");
+  }
+  refuse("not a compiled model: neither a .carina package, nor a .tflite, nor a raw .npz");
+}
+
+}  // namespace
 
 std::string describe_tensors(std::span<const ir::Tensor> tensors) {
   return join(tensors, ", ", [](const ir::Tensor& tensor) {
@@ -36,14 +50,9 @@ int Program::select_profile(std::span<const ir::Tensor> inputs) const {
 }
 
 std::unique_ptr<Program> load_program(Bytes content, const RunOptions& options) {
-  if (package::is_package(content)) return load_package(std::move(content), options);
-  if (frontend::format_of(content) == frontend::Format::kTflite) return load_tflite(content, options);
-  if (text_of(content).starts_with("PK")) return load_raw(content, options);
-  if (text_of(content).starts_with("!<arch>")) {
-    refuse(
-        "a library is for linking into firmware; compile to a .carina package to run or inspect the model");
-  }
-  refuse("not a compiled model: neither a .carina package, nor a .tflite, nor a raw .npz");
+  std::unique_ptr<Program> program = load_by_format(std::move(content), options);
+  program->simulator_options.check = options.check;
+  return program;
 }
 
 std::unique_ptr<Program> read_program(const std::string& path, const RunOptions& options) {

@@ -6,8 +6,9 @@
 namespace carina::driver {
 
 struct RunOptions {
-  SystemOptions system;             // empty: what the file was compiled for, or else Vela's defaults
-  int threads = 1;                  // of the CPU kernels
+  SystemOptions system;  // empty: what the file was compiled for, or else Vela's defaults
+  int threads = 1;       // of the CPU kernels
+  bool check = true;     // the simulator refuses a stream that relies on timing or on unwritten memory
   std::optional<isa::Target> like;  // in place of Vela's defaults, for a file of the same NPU
 };
 

@@ -1,4 +1,3 @@
-find_library(FLATBUFFERS_LIBRARY libflatbuffers.a REQUIRED)
 find_library(PROTOBUF_LITE_LIBRARY protobuf-lite REQUIRED)
 find_program(FLATC flatc REQUIRED)
 find_program(PROTOC protoc REQUIRED)
@@ -16,6 +15,6 @@ add_custom_command(
   COMMAND ${PROTOC} --cpp_out=lite:${generated} --proto_path=${ONNX_ROOT} onnx.proto
   DEPENDS ${ONNX_ROOT}/onnx.proto)
 
-carina_library(frontend PUBLIC carina_ir PRIVATE ${FLATBUFFERS_LIBRARY} ${PROTOBUF_LITE_LIBRARY})
+carina_library(frontend PUBLIC carina_ir PRIVATE flatbuffers ${PROTOBUF_LITE_LIBRARY})
 target_sources(carina_frontend PRIVATE ${generated}/schema_generated.h ${generated}/onnx.pb.cc)
 target_include_directories(carina_frontend SYSTEM PRIVATE ${generated})

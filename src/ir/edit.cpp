@@ -131,7 +131,8 @@ void check_structure(const Graph& graph) {
       refuse("{} reads tensor \"{}\" before anything writes it", node.origin.str(), graph[id].name);
     }
     for (const TensorId id : node.outputs) {
-      if (id != kNoTensor) define(id);
+      // Vela lists the variables that an operator updates among its outputs.
+      if (id != kNoTensor && !(graph[id].is_variable && node.domain == kTfliteCustomDomain)) define(id);
     }
   }
   for (const TensorId id : graph.outputs) {

@@ -128,7 +128,7 @@ constexpr std::string_view kMethods[] = {"Abs",
                                          "Window",
                                          "ZerosLike"};
 
-// Upper bounds on what the interpreter allocates for itself on a 32-bit processor.
+// Upper bounds on what the interpreter allocates for itself on a 32- or 64-bit processor.
 constexpr int64_t kInterpreterBytes = 512, kBytesPerOperator = 128, kBytesPerTensor = 96;
 
 std::string method_key(std::string_view op) {
@@ -157,6 +157,7 @@ std::string resolver_line(const ir::Node& node) {
 
 InterpreterNeeds interpreter_needs(const ir::Graph& graph, int64_t arena_bytes, int64_t fast_bytes) {
   InterpreterNeeds needs{.arena_bytes = std::max(arena_bytes, fast_bytes) + kInterpreterBytes};
+  needs.arena_bytes += (std::ssize(graph.inputs) + std::ssize(graph.outputs)) * kBytesPerTensor;
   std::set<std::string> lines, variables;
   for (const ir::Graph* subgraph : frontend::tflite_subgraphs(graph)) {
     needs.arena_bytes +=

@@ -28,7 +28,7 @@ auto fields(Allocation& r) { return std::tie(r.name, r.region, r.offset, r.bytes
 auto fields(CpuOperator& r) { return std::tie(r.origin, r.reason); }
 auto fields(ProfileDescription& r) { return std::tie(r.streams, r.layers, r.allocations, r.cpu_operators); }
 auto fields(Operator& r) { return std::tie(r.origin, r.result, r.producers); }
-auto fields(Tradeoff& r) { return std::tie(r.sram_bytes, r.cycles); }
+auto fields(Tradeoff& r) { return std::tie(r.sram_bytes, r.cycles, r.options); }
 auto fields(Description& r) {
   return std::tie(r.name, r.producer, r.host, r.constant_bytes, r.calibrated, r.sram_limited, r.profiles,
                   r.operators, r.tradeoffs);

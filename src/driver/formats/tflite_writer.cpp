@@ -125,7 +125,7 @@ class DropInBuilder {
 Bytes offline_plan(const PlannedGraph& planned) {
   const std::vector<const ir::Graph*> subgraphs = frontend::tflite_subgraphs(planned.graph);
   int32_t tensors = 0;
-  for (const ir::Graph* subgraph : subgraphs) tensors += std::ssize(subgraph->tensors);
+  for (const ir::Graph* subgraph : subgraphs) tensors += frontend::tflite_tensor_count(*subgraph);
   std::vector<int32_t> words{0, static_cast<int32_t>(subgraphs.size()), tensors};
   words.insert(words.end(), planned.offsets.begin(), planned.offsets.end());
   words.resize(kOfflinePlanHeaderWords + tensors, -1);

@@ -38,8 +38,8 @@ void advise_on_budget(const Description& description, int64_t cycles, std::vecto
   const int64_t sram = description.sram_bytes(description.largest());
   for (const Tradeoff& point : description.tradeoffs) {
     if (point.sram_bytes <= sram || point.cycles > cycles * 0.85) continue;
-    advice.push_back(fmt::format("--arena-cache-size {} would save {} of the cycles.", point.sram_bytes,
-                                 percentage(1 - 1.0 * point.cycles / cycles)));
+    advice.push_back(fmt::format("{} would save {} of the cycles, in {} bytes of SRAM.", point.options,
+                                 percentage(1 - 1.0 * point.cycles / cycles), grouped(point.sram_bytes)));
     return;
   }
 }

@@ -44,7 +44,7 @@ Json cpu_operator_json(const CpuOperator& op) {
 }
 
 Json tradeoff_json(const Tradeoff& point) {
-  return {{"sram_bytes", point.sram_bytes}, {"npu_cycles", point.cycles}};
+  return {{"sram_bytes", point.sram_bytes}, {"npu_cycles", point.cycles}, {"options", point.options}};
 }
 
 void add_counters(Json& json, const Artifact& artifact, const sim::Counters& counters, int64_t macs) {

@@ -77,15 +77,15 @@ std::string profile_table(const Artifact& artifact) {
 }
 
 std::string tradeoff_table(const Description& description) {
-  constexpr double kBarWidth = 40;
-  std::vector<Row> rows{{"SRAM", "NPU cycles", "Time", ""}};
+  constexpr double kBarWidth = 30;
+  std::vector<Row> rows{{"SRAM", "NPU cycles", "Time", "Options", ""}};
   const double slowest = std::max<int64_t>(description.tradeoffs[0].cycles, 1);
   for (const Tradeoff& point : description.tradeoffs) {
     rows.push_back({grouped(point.sram_bytes), grouped(point.cycles),
-                    duration(point.cycles / description.target->core_clock),
+                    duration(point.cycles / description.target->core_clock), point.options,
                     std::string(std::lround(kBarWidth * std::clamp(point.cycles / slowest, 0.0, 1.0)), '#')});
   }
-  return format_table(rows, "rrrl");
+  return format_table(rows, "rrrll");
 }
 
 std::string interpreter_lines(const InterpreterNeeds& needs, bool has_cpu_operators) {
