@@ -33,8 +33,8 @@ def random_inputs(content, rng):
     return [random_array(rng, [x.Shape(i) for i in range(x.ShapeLength())], types[x.Type()]) for x in tensors]
 
 
-def run_micro(content, runs, arena_size=1 << 25):
-    interpreter = runtime.Interpreter.from_bytes(content, arena_size=arena_size)
+def run_micro(content, runs):
+    interpreter = runtime.Interpreter.from_bytes(content, arena_size=1 << 24)
     count = schema.Model.GetRootAs(content).Subgraphs(0).OutputsLength()
     results = []
     for inputs in runs:

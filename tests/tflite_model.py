@@ -16,6 +16,7 @@ from tflite_micro.tensorflow.lite.micro.python import schema_py_generated as sch
 OPTIONS = {
     "Pool2D": "AVERAGE_POOL_2D MAX_POOL_2D L2_POOL_2D",
     "Reducer": "MEAN SUM REDUCE_MAX REDUCE_MIN REDUCE_PROD REDUCE_ANY REDUCE_ALL",
+    "Conv3D": "CONV_3D_TRANSPOSE",
     "L2Norm": "L2_NORMALIZATION",
     "SequenceRNN": "UNIDIRECTIONAL_SEQUENCE_RNN",
 }

@@ -31,7 +31,10 @@ LoweredGraph lower(ir::Graph graph, passes::ExpandOptions expansion, const Compi
     ir::remove_dead(graph);
   });
   if (!options.as_reference) {
-    pass("layout", [&] { passes::choose_layouts(graph); });
+    pass("layout", [&] {
+      passes::absorb_shuffles(graph);
+      passes::choose_layouts(graph);
+    });
     pass("affine", [&] { passes::fold_affine(graph); });
     pass("simplify", [&] { passes::simplify(graph, evaluate_constants); });
   }

@@ -4,6 +4,7 @@
 
 #include "passes/expander.h"
 #include "passes/registry.h"
+#include "shape/infer.h"
 
 namespace carina::passes {
 namespace {
@@ -32,6 +33,29 @@ void expect_static_shape(const ir::Tensor& tensor) {
       tensor.dtype() == DType::kComplex128) {
     unsupported("tensors of type {} are not supported", ir::name_of(tensor.dtype()));
   }
+}
+
+// Shapes that vary from one iteration of a loop to the next are known once the loop's counter is.
+ir::Graph inferred_for(ir::Graph graph, const Values& inputs) {
+  const auto is_known = [](const ir::Tensor& tensor) {
+    return tensor.type.is_static() || tensor.dtype() == DType::kResource;
+  };
+  if (std::ranges::all_of(graph.tensors, is_known)) return graph;
+  for (ir::Tensor& tensor : graph.tensors) {
+    if (!is_known(tensor)) tensor.type.shape.reset();
+  }
+  const std::vector<ir::TensorId> parameters = std::exchange(graph.inputs, {});
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    ir::Tensor& parameter = graph[parameters[i]];
+    if (inputs[i]) {
+      parameter.type = inputs[i].tensor().type;
+      parameter.data = inputs[i].tensor().data;
+    }
+    if (!parameter.is_constant()) graph.inputs.push_back(parameters[i]);
+  }
+  shape::infer(graph, {.warn_unresolved = false, .malformed = ErrorKind::kRefused}).check();
+  graph.inputs = parameters;
+  return graph;
 }
 
 }  // namespace
@@ -225,10 +249,11 @@ Values Op::call(std::string_view domain, std::string_view op, const Values& inpu
   return outputs;
 }
 
-Values Op::inline_graph(const ir::Graph& graph, const Values& inputs) const {
-  if (inputs.size() != graph.inputs.size()) {
-    refuse("the subgraph takes {} inputs, not {}", graph.inputs.size(), inputs.size());
+Values Op::inline_graph(const ir::Graph& subgraph, const Values& inputs) const {
+  if (inputs.size() != subgraph.inputs.size()) {
+    refuse("the subgraph takes {} inputs, not {}", subgraph.inputs.size(), inputs.size());
   }
+  const ir::Graph graph = node.domain == ir::kTfliteDomain ? inferred_for(subgraph, inputs) : subgraph;
   std::vector<ir::TensorId> ids;
   for (ir::Tensor tensor : graph.tensors) {
     tensor.name += fmt::format("#{}", builder.graph.tensors.size());

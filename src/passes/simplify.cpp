@@ -12,7 +12,6 @@ void simplify(ir::Graph& graph, const Evaluator& evaluate) {
   for (const auto& table : {movement_rules, stage_rules, table_rules, channel_rules}) {
     for (const Rule& rule : table()) rules.push_back(rule);
   }
-  ir::remove_dead_nodes(graph);
   absorb_shuffles(graph);
   // A rule may wait for a tensor's other readers to go, which a later one of the sweep brings about.
   do {

@@ -10,4 +10,8 @@ namespace carina::passes {
 // With `evaluate`, float arithmetic between two 8-bit tensors can become a table too.
 void simplify(ir::Graph& graph, const Evaluator& evaluate = {});
 
+// Lets the weights of convolutions absorb channel shuffles and constant gathers. `simplify` starts with this,
+// but a shuffle is easiest to recognise before anything has moved its transposes.
+void absorb_shuffles(ir::Graph& graph);
+
 }  // namespace carina::passes

@@ -23,7 +23,7 @@ def positive(m, *shape):
 
 def float_unary(m):
     names = "ABS COS EXP FLOOR GELU HARD_SWISH LOGISTIC LOG_SOFTMAX L2_NORMALIZATION NEG RELU RELU6"
-    names += " RELU_N1_TO_1 RELU_0_TO_1 ROUND SIGN SIN SQUARE TANH ZEROS_LIKE"
+    names += " RELU_N1_TO_1 RELU_0_TO_1 SIGN SIN SQUARE TANH ZEROS_LIKE"
     x, above_zero = real(m, 2, 3, 5, 7), positive(m, 3, 11)
     return [
         *[m.op(name, [x], m.like(x)) for name in names.split()],
@@ -32,7 +32,8 @@ def float_unary(m):
         m.op("LEAKY_RELU", [x], m.like(x), alpha=0.2),
         m.op("SOFTMAX", [x], m.like(x), beta=0.7),
         m.op("FAKE_QUANT", [x], m.like(x), min=-1.1, max=1.7, num_bits=4),
-        m.op("LOCAL_RESPONSE_NORMALIZATION", [x], m.like(x), radius=2, bias=1.0, alpha=0.3, beta=0.75),
+        # With a smaller radius the reference kernel, unlike TensorFlow, leaves out the last neighbour.
+        m.op("LOCAL_RESPONSE_NORMALIZATION", [x], m.like(x), radius=7, bias=1.0, alpha=0.3, beta=0.75),
         m.op("CAST", [x], m.like(x, dtype=I32)),
     ]
 
@@ -40,8 +41,7 @@ def float_unary(m):
 def only_in_tflite_micro(m):
     x = real(m, 2, 3, 4)
     return [
-        m.op("CEIL", [x], m.like(x)),
-        m.op("ELU", [x], m.like(x)),
+        *[m.op(name, [x], m.like(x)) for name in ("CEIL", "ELU", "ROUND")],
         m.op("CUMSUM", [x, 1], m.like(x), exclusive=True, reverse=True),
     ]
 
@@ -106,6 +106,78 @@ def float_linear(m):
             stride_d=2,
         ),
     ]
+
+
+def rarer_operators(m):
+    def state():
+        return m.tensor([2, 5], F32, variable=True)
+
+    def rnn():
+        return [weights(m, 5, 4), weights(m, 5, 5), weights(m, 5), state()]
+
+    def gates():
+        return [
+            *[weights(m, 5, size) for size in [4] * 4 + [5] * 4],
+            *[None] * 3,
+            *[weights(m, 5) for _ in range(4)],
+            None,
+            None,
+        ]
+
+    x, tanh = real(m, 2, 3, 4), {"fused_activation_function": "TANH", "time_major": False}
+    lstms = [real(m, 3, 2, 4), *gates(), *gates(), *[state() for _ in range(4)], *[None] * 9]
+    volume = [[1, 6, 4, 6, 3], weights(m, 3, 2, 3, 3, 2), real(m, 1, 3, 4, 3, 2), weights(m, 3)]
+    return [
+        *m.op(
+            "BIDIRECTIONAL_SEQUENCE_RNN",
+            [x, *rnn(), *rnn(), None, None, None],
+            [m.like(x, [2, 3, 5]) for _ in "fb"],
+            **tanh,
+        ),
+        m.op(
+            "BIDIRECTIONAL_SEQUENCE_LSTM",
+            lstms,
+            m.like(x, [3, 2, 10]),
+            merge_outputs=True,
+            **tanh | {"time_major": True},
+        ),
+        m.op("CONV_3D_TRANSPOSE", volume, m.like(x, [1, 6, 4, 6, 3]), stride_d=2, stride_h=1, stride_w=2),
+        m.op("BUCKETIZE", [x], m.like(x, dtype=I32), boundaries=[-1.0, 0.0, 0.5]),
+        m.op("BITCAST", [m.input([5], "int8")], m.tensor([5], "uint8")),
+    ]
+
+
+def growing_loop(m):
+    """As Keras converts a GRU: each step puts its row between two slices whose sizes depend on the counter."""
+
+    def varying(graph):
+        rows = graph.tensor([1, 3], F32)
+        graph.graph.tensors[rows.index].shapeSignature = [-1, 3]
+        return rows
+
+    condition, body = Model(m), Model(m)
+    step, _ = condition.input([1], I32), real(condition, 4, 3)
+    condition.returns([condition.op("LESS", [step, 3], condition.tensor([1], "bool"))])
+    step, rows = body.input([1], I32), real(body, 4, 3)
+    after = body.op("ADD", [step, 1], body.like(step))
+    size, rest = (
+        body.op("CONCATENATION", parts, body.tensor([2], I32)) for parts in ([step, [3]], [after, [0]])
+    )
+    row = body.op("SIN", [body.op("GATHER", [rows, after], body.like(rows, [1, 3]))], body.like(rows, [1, 3]))
+    parts = [
+        body.op("SLICE", [rows, [0, 0], size], varying(body)),
+        row,
+        body.op("SLICE", [rows, rest, [-1, -1]], varying(body)),
+    ]
+    body.returns([after, body.op("CONCATENATION", parts, body.like(rows))])
+    x = real(m, 4, 3)
+    return m.op(
+        "WHILE",
+        [[0], x],
+        [m.tensor([1], I32), m.like(x)],
+        cond_subgraph_index=condition.index,
+        body_subgraph_index=body.index,
+    )
 
 
 def float_reductions(m):
@@ -351,13 +423,12 @@ def resource_variables(m):
     def handle(graph):
         return graph.op("VAR_HANDLE", [], graph.tensor([], "resource"), container="", shared_name="line")
 
-    start = Model(m)
+    start = m.start_graph()
     start.op(
         "ASSIGN_VARIABLE",
         [handle(start), start.constant(random_array(m.rng, [1, 4, 1, 5], "int8"), 0.1, 2)],
         [],
     )
-    m.op("CALL_ONCE", [], [], init_subgraph_index=start.index)
     x, line = m.input([1, 1, 1, 5], "int8", 0.1, 2), handle(m)
     before = m.op("READ_VARIABLE", [line], m.like(x, [1, 4, 1, 5]))
     longer = m.op("CONCATENATION", [before, x], m.like(x, [1, 5, 1, 5]), axis=1)
@@ -407,6 +478,7 @@ CPU_CASES = [
     selections,
     float_recurrences,
     control_flow,
+    rarer_operators,
 ]
 NPU_CASES = [
     near_ties_int8,

@@ -24,7 +24,7 @@ def layer(types=ALL, weight=1):
 
 
 class DoesNotFit(Exception):
-    """Raised before a layer adds any operator."""
+    """The layer cannot be applied to this tensor."""
 
 
 def need(condition):
@@ -37,6 +37,15 @@ class RandomModel(Model):
         super().__init__()
         self.rng = np.random.default_rng(seed)
         self.activations = []
+        self.start = None
+
+    def start_graph(self):
+        """The subgraph that runs once, before anything else."""
+        if self.start is None:
+            self.start = Model(self)
+            self.op("CALL_ONCE", [], [], init_subgraph_index=self.start.index)
+            self.graph.operators.insert(0, self.graph.operators.pop())
+        return self.start
 
     def pick(self, *choices):
         return choices[self.rng.integers(len(choices))]
@@ -117,8 +126,9 @@ class RandomModel(Model):
         else:
             weights = self.constant(np.int8(values), scales, axis=axis)
         spread = 2000 * math.sqrt(taps) * (256 if x.dtype == "int16" else 1)
-        bias_type = self.pick(np.int64, np.int64, np.int32) if x.dtype == "int16" and taps < 200 else None
-        bias_type = bias_type or (np.int64 if x.dtype == "int16" else np.int32)
+        bias_type = self.pick(np.int64, np.int64, np.int32) if x.dtype == "int16" else np.int32
+        if x.dtype == "int16" and (taps >= 200 or axis == 3):
+            bias_type = np.int64
         bias = self.constant(bias_type(self.rng.normal(0, spread, count)), np.float32(x.scale) * scales)
         return weights, bias, x.scale * 1.5
 
@@ -149,8 +159,8 @@ def conv(m, x):
 
 
 @layer(weight=6)
-def pointwise(m, x):
-    channels = m.channels()
+def pointwise(m, x, channels=None):
+    channels = channels or m.channels()
     weights, bias, scale = m.weights(x, [channels, 1, 1, x.shape[3]], 0, x.shape[3])
     y = m.result([*x.shape[:3], channels], x.dtype, scale)
     return m.op(
@@ -164,8 +174,6 @@ def depthwise(m, x):
     multiplier = m.pick(1, 1, 1, 1, 1, m.between(2, 4))
     channels = x.shape[3] * multiplier
     weights, bias, scale = m.weights(x, [1, *kernel, channels], 3, math.prod(kernel))
-    if bias.dtype == "int32" and x.dtype == "int16":
-        bias = m.constant(np.zeros(channels, np.int64), bias.scale)
     y = m.result([x.shape[0], *size, channels], x.dtype, scale)
     return m.op("DEPTHWISE_CONV_2D", [x, weights, bias], y, depth_multiplier=multiplier, **options)
 
@@ -480,8 +488,8 @@ def transpose(m, x):
 
 
 @layer(weight=2)
-def channel_shuffle(m, x):
-    groups = m.pick(2, 2, 3, 4)
+def channel_shuffle(m, x, groups=None):
+    groups = groups or m.pick(2, 2, 3, 4)
     need(x.shape[3] % groups == 0)
     rows, width = math.prod(x.shape[:3]), x.shape[3] // groups
     grouped = m.op("RESHAPE", [x, [rows, groups, width]], m.like(x, [rows, groups, width]))
@@ -535,8 +543,61 @@ def space_and_batch(m, x):
     return m.op("BATCH_TO_SPACE_ND", [turned, block, pads], m.like(x))
 
 
-@layer(weight=0.5)
+@layer(SIGNED, 0.5)
 def broadcast(m, x):
     need(1 in x.shape[1:])
     y = m.moved(x, [m.between(1, 5) if size == 1 and axis else size for axis, size in enumerate(x.shape)])
     return m.op("BROADCAST_TO", [x, y.shape], y)
+
+
+@layer(weight=3)
+def inverted_residual(m, x):
+    wide = pointwise(m, x)
+    weights, bias, scale = m.weights(wide, [1, 3, 3, wide.shape[3]], 3, 9)
+    options = {"stride_h": 1, "stride_w": 1, "depth_multiplier": 1, "fused_activation_function": "RELU6"}
+    wide = m.op("DEPTHWISE_CONV_2D", [wide, weights, bias], m.result(wide.shape, x.dtype, scale), **options)
+    branch = pointwise(m, wide, x.shape[3])
+    return m.op(
+        "ADD", [x, branch], m.result(x.shape, x.dtype, max(x.scale, branch.scale)), pot_scale_int16=False
+    )
+
+
+@layer(["int8"])
+def squeeze_and_excite(m, x):
+    mean = m.op("MEAN", [x, [1, 2]], m.like(x, [x.shape[0], 1, 1, x.shape[3]]), keep_dims=True)
+    gate = sigmoid_or_tanh(m, pointwise(m, pointwise(m, mean), x.shape[3]))
+    return m.op("MUL", [x, gate], m.result(x.shape, x.dtype, x.scale / 2))
+
+
+@layer(weight=2)
+def shuffle_unit(m, x):
+    """As in ShuffleNet: half of the channels pass, and are then interleaved with the other half's result."""
+    need(x.shape[3] % 2 == 0)
+    for _ in range(m.between(1, 3)):
+        halves = [m.like(x, [*x.shape[:3], x.shape[3] // 2]) for _ in range(2)]
+        passed, taken = m.op("SPLIT", [3, x], halves, num_splits=2)
+        weights, bias, _ = m.weights(taken, [taken.shape[3], 1, 1, taken.shape[3]], 0, taken.shape[3])
+        branch = m.op("CONV_2D", [taken, weights, bias], m.like(taken), stride_h=1, stride_w=1)
+        x = channel_shuffle(m, m.op("CONCATENATION", [passed, branch], m.like(x), axis=3), 2)
+    return x
+
+
+@layer(["int8"])
+def delay_line(m, x):
+    """As in streaming models: rows of the run before come first."""
+    rows = m.between(1, 5)
+    name = f"line{len(m.graph.tensors)}"
+    longer = m.moved(x, [x.shape[0], rows + x.shape[1], *x.shape[2:]])
+    start = m.start_graph()
+    line = m.op("VAR_HANDLE", [], m.tensor([], "resource"), container="", shared_name=name)
+    before = m.like(x, [x.shape[0], rows, *x.shape[2:]])
+    values = start.constant(random_array(m.rng, before.shape, "int8"), x.scale, x.zero_point)
+    handle = start.op("VAR_HANDLE", [], start.tensor([], "resource"), container="", shared_name=name)
+    start.op("ASSIGN_VARIABLE", [handle, values], [])
+    m.op("CONCATENATION", [m.op("READ_VARIABLE", [line], before), x], longer, axis=1)
+    m.op(
+        "ASSIGN_VARIABLE",
+        [line, m.op("SLICE", [longer, [0, x.shape[1], 0, 0], before.shape], m.like(before))],
+        [],
+    )
+    return longer

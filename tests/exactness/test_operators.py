@@ -6,21 +6,21 @@ import numpy as np
 import pytest
 
 from tests.carina_cli import U55_U65, U85, compile_model, run_consecutively
-from tests.exactness.cases import CPU_CASES, NPU_CASES
+from tests.exactness.cases import CPU_CASES, NPU_CASES, growing_loop
 from tests.exactness.layers import LAYERS, RandomModel
 from tests.exactness.random_graphs import add_layer
-from tests.oracle import assert_same, random_inputs, run_oracle
+from tests.oracle import assert_same, random_inputs, run_lite, run_oracle
 
 INSTANCES = 6
 
 
-def check(model, outputs, accelerators, folder):
+def check(model, outputs, accelerators, folder, oracle=run_oracle):
     content = model.serialize(outputs)
     runs = [random_inputs(content, model.rng) for _ in range(3)]
     for x, array in zip(model.inputs, runs[0], strict=True):
         if x.name.startswith("all"):
             array.flat = np.arange(array.size).astype(array.dtype)
-    expected = run_oracle(content, runs)
+    expected = oracle(content, runs)
     for accelerator in accelerators:
         compile_model(content, folder / "model.carina", accelerator, "--effort", 0)
         for actual, wanted in zip(run_consecutively(folder / "model.carina", runs), expected, strict=True):
@@ -42,3 +42,9 @@ def test_quantised_layer(name, dtype, tmp_path):
 def test_case(case, tmp_path):
     model = RandomModel(0)
     check(model, case(model), ["none", *["ethos-u55-128", "ethos-u85-256"] * (case in NPU_CASES)], tmp_path)
+
+
+def test_loop_whose_shapes_vary(tmp_path):
+    """TFLite Micro runs it with the shapes that the file happens to store."""
+    model = RandomModel(0)
+    check(model, growing_loop(model), ["none"], tmp_path, run_lite)

@@ -3,7 +3,7 @@ import pytest
 from tests.exactness.random_graphs import check_seed
 
 
-@pytest.mark.parametrize("first", range(0, 330, 33))
+@pytest.mark.parametrize("first", range(0, 660, 66))
 def test_npu_and_cpu_equal_the_oracle(first, tmp_path):
-    for seed in range(first, first + 33):
-        check_seed(seed, tmp_path, on_cpu=seed % 10 == 0)
+    for seed in range(first, first + 66):
+        check_seed(seed, tmp_path, cpu_effort=0 if seed % 33 == 0 else None)

@@ -64,6 +64,10 @@ constexpr Case kCases[] = {
       %b: i8[1,8,4,4] = concat(%a, %x) {axis=1}
       %y: i8[1,2,4,4] = slice(%b) {begin=[0,5,0,0], step=[1,1,1,1]})",
      "slice(x)", "begin=[0, 1, 0, 0]"},
+    {"ConcatIsCutToWhatIsNeeded", R"(%a: i8[1,4,4,4] = abs(%x)
+      %b: i8[1,12,4,4] = concat(%a, %x, %a) {axis=1}
+      %y: i8[1,5,4,4] = slice(%b) {begin=[0,3,0,0], step=[1,1,1,1]})",
+     "concat(slice(abs(x)), x)", "begin=[0, 3, 0, 0]"},
     {"SplitAndConcatCancel", R"(%a: i8[1,1,4,4] = slice(%x) {begin=[0,0,0,0], step=[1,1,1,1]}
       %b: i8[1,3,4,4] = slice(%x) {begin=[0,1,0,0], step=[1,1,1,1]}
       %y: i8[1,4,4,4] = concat(%a, %b) {axis=1})",
@@ -72,6 +76,11 @@ constexpr Case kCases[] = {
     {"PaddingJoinsTheWindow", R"(%a: i8[1,6,6,4] = pad(%x, i8[] [3]) {before=[0,1,1,0]}
       %y: i8[1,4,4,1] = conv2d(%a, i8[1,3,3,4] [1]) {window=[3,3], in0_zero_point=3})",
      "conv2d(x, i8[1,3,3,4])", "pad=[1, 1]"},
+    {"PaddingPassesAnAxisOfOne", R"(%a: i8[16,4] = reshape(%x)
+      %b: i8[18,4] = pad(%a, i8[] [0]) {before=[2,0]}
+      %c: i8[1,1,18,4] = reshape(%b)
+      %y: i8[1,1,16,1] = conv2d(%c, i8[1,1,3,4] [1]) {window=[1,3]})",
+     "conv2d(reshape(x), i8[1,1,3,4])", "pad=[0, 2]"},
     {"OtherPaddingStays", R"(%a: i8[1,6,6,4] = pad(%x, i8[] [3]) {before=[0,1,1,0]}
       %y: i8[1,4,4,4] = max_pool(%a) {window=[3,3]})",
      "max_pool(pad(x, i8[]))", ""},

@@ -5,9 +5,6 @@
 // Rewrites along the last axis, which need to see all readers of a tensor.
 namespace carina::passes::rewrite {
 
-// Lets the weights of convolutions absorb channel shuffles and constant gathers.
-void absorb_shuffles(ir::Graph& graph);
-
 // Removes the channels between convolutions that are constant or that nothing weighs.
 void prune_channels(ir::Graph& graph);
 

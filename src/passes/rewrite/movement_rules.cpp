@@ -90,6 +90,26 @@ Value slice_of_part(const Match& node) {
   return {};
 }
 
+// A concatenation of which only a stretch is needed is not built in full.
+Value shorten_concat(const Match& node) {
+  const Match whole = node.sole_source();
+  if (!whole.is(kConcat)) return {};
+  const int axis = static_cast<int>(whole.attributes().integer("axis"));
+  const Ints step = node.attributes().ints("step");
+  Ints begin = node.attributes().ints("begin"), size = node.output().dims();
+  int64_t skipped = begin[axis], left = size[axis];
+  if (step[axis] != 1 || left == node.input(0).dim(axis)) return {};
+  Values parts;
+  for (Value part : whole.inputs()) {
+    begin[axis] = std::min(skipped, part.dim(axis));
+    size[axis] = std::min(left, part.dim(axis) - begin[axis]);
+    skipped -= begin[axis];
+    left -= size[axis];
+    if (size[axis] > 0) parts.push_back(slice(part, begin, size, step));
+  }
+  return concat(parts, axis);
+}
+
 Value merge_concats(const Match& node) {
   const int64_t axis = node.attributes().integer("axis");
   Values parts;
@@ -176,6 +196,7 @@ Rules movement_rules() {
       {{kReduce, kArgMax}, reduce_before_transpose},
       {{kSlice}, merge_slices},
       {{kSlice}, slice_of_part},
+      {{kSlice}, shorten_concat},
       {{kConcat}, merge_concats},
       {{kConcat}, join_slices},
       {{kPad}, merge_pads},

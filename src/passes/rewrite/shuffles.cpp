@@ -1,9 +1,10 @@
 #include <algorithm>
 #include <set>
 
+#include "ir/edit.h"
 #include "passes/indexing.h"
 #include "passes/rewrite/channels.h"
-#include "passes/rewrite/rules.h"
+#include "passes/simplify.h"
 
 // A convolution can read its channels in any order, and write them in any order. So a shuffled tensor need
 // not exist: each producer puts together the channels that have the same readers, and each reader gets a
@@ -248,6 +249,10 @@ class Shuffles {
 
 }  // namespace
 
-void absorb_shuffles(ir::Graph& graph) { Shuffles(graph).run(); }
-
 }  // namespace carina::passes::rewrite
+
+void carina::passes::absorb_shuffles(ir::Graph& graph) {
+  ir::remove_dead_nodes(graph);
+  rewrite::Shuffles(graph).run();
+  ir::remove_dead_nodes(graph);
+}

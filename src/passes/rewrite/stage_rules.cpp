@@ -134,6 +134,28 @@ Value pad_into_window(const Match& node) {
   return node.with(inputs, {}, {}, changes);
 }
 
+// A one-dimensional convolution gets its axis of size 1 between the padding and the window.
+Value pad_through_reshape(const Match& node) {
+  const Match moved = node.sole_source();
+  const Match padding = moved.is(kReshape) ? moved.sole_source() : Match{};
+  if (!padding.is(kPad)) return {};
+  const Ints padded = padding.output().dims(), amounts = padding.attributes().ints("before"),
+             image = moved.output().dims();
+  Ints inner = image, before(image.size(), 0);
+  size_t axis = 0;
+  for (size_t from = 0; from < padded.size(); ++from) {
+    if (padded[from] == 1) continue;
+    while (axis < image.size() && image[axis] == 1) ++axis;
+    if (axis == image.size() || image[axis] != padded[from]) return {};
+    inner[axis] = padding.input(0).dim(from);
+    before[axis++] = amounts[from];
+  }
+  Values inputs = node.inputs();
+  inputs[0] =
+      padding.with({reshape(padding.input(0), inner), padding.input(1)}, image, {}, {{"before", before}});
+  return node.with(inputs);
+}
+
 Value trivial_pool(const Match& node) {
   const ir::Window window = ir::Window::of(*node.node);
   if (window.y.size != 1 || window.x.size != 1 || is_padded(node.rewriter->builder.graph, *node.node))
@@ -167,6 +189,7 @@ Rules stage_rules() {
       {{kRescale}, offset_into_producer},
       {{kConv2d, kDepthwiseConv2d}, offset_into_convolution},
       {{kConv2d, kDepthwiseConv2d, kMaxPool}, pad_into_window},
+      {{kConv2d, kDepthwiseConv2d, kMaxPool}, pad_through_reshape},
       {{kMaxPool, kAveragePool}, trivial_pool},
       {{kAdd, kSub, kMul, kDiv, kShiftLeft, kShiftRight}, drop_neutral_operand},
   };

@@ -50,16 +50,50 @@ Results convolution(const Op& op) {
   return kConvolve(x, sum.weights, sum.bias, window, result.dim(1), result.dim(2), sum.stages);
 }
 
+// The padding is that of the convolution from the result to the input, whatever size the input has.
+ir::WindowAxis transposed_axis(const Op& op, const std::string& name, int64_t taps, int64_t size) {
+  const ir::WindowAxis window = window_axis(op, name, taps, size, 0);
+  const int64_t reach = size - (op.attributes.text("padding", "SAME") == "SAME" ? 1 : window.extent());
+  return window_axis(op, name, taps, size, (reach + window.stride) / window.stride);
+}
+
+// Each tap along the depth is a two-dimensional transposed convolution, added to the slices that it reaches.
+Results transposed_convolution3d(const Op& op) {
+  const Value weights = op.input(1), x = op.input(2);
+  const ir::Tensor result = op.output();
+  if (!ir::is_float(x.dtype()) || result.rank() != 5) unsupported("only floats with five axes are supported");
+  const auto axis = [&](const std::string& name, int index) {
+    return transposed_axis(op, name, weights.dim(index - 1), result.dim(index));
+  };
+  const ir::WindowAxis depth = axis("d", 1);
+  const Value images = reshape(x, {-1, x.dim(2), x.dim(3), x.dim(4)});
+  Value sum = op.node.has_input(3) ? op.input(3) : op.builder.scalar(x.dtype(), 0);
+  for (int tap = 0; tap < depth.size; ++tap) {
+    const Value filters =
+        transpose(reshape(slice_axis(weights, 0, tap, 1), sublist(weights.dims(), 1, 5)), {2, 0, 1, 3});
+    const Value planes =
+        transpose_conv2d(images, filters, {}, {axis("h", 2), axis("w", 3)}, result.dim(2), result.dim(3));
+    Ints sources;  // the plane after the last is zero
+    for (int64_t z = 0; z < result.dim(1); ++z) {
+      const int64_t distance = z + depth.pad - int64_t{tap} * depth.dilation;
+      sources.push_back(distance < 0 || distance % depth.stride != 0
+                            ? x.dim(1)
+                            : std::min(distance / depth.stride, x.dim(1)));
+    }
+    sum =
+        sum + reshape(pick(pad(reshape(planes, {x.dim(0), x.dim(1), -1}), {0, 0, 0}, {0, 1, 0}), 1, sources),
+                      result.dims());
+  }
+  const ir::OutputStage limits = clamp_stage(result, options_of(op).activation);
+  return clamp(sum, limits.min, limits.max);
+}
+
 Results transposed_convolution(const Op& op) {
   const Value x = op.input(2), weights = op.input(1);
   const ir::Tensor result = op.output();
   if (result.rank() != 4) refuse("the result must have four axes");
-  // The padding is that of the convolution from the result to the input, whatever size the input has.
   const auto axis = [&](const std::string& name, int index) {
-    const int64_t size = result.dim(index), taps = weights.dim(index),
-                  stride = positive(op, "stride_" + name);
-    const int64_t reach = op.attributes.text("padding", "SAME") == "SAME" ? size - 1 : size - taps;
-    return window_axis(op, name, taps, size, (reach + stride) / stride);
+    return transposed_axis(op, name, weights.dim(index), result.dim(index));
   };
 
   Value bias = op.optional_input(3);
@@ -172,6 +206,7 @@ Rows linear_rows() {
       {"BATCH_MATMUL", batch_matmul, kQuantized},
       {"CONV_2D", convolution<conv2d, 0>, kWeighted},
       {"CONV_3D", convolution3d, kFloatOnly},
+      {"CONV_3D_TRANSPOSE", transposed_convolution3d, kFloatOnly},
       {"DEPTHWISE_CONV_2D", convolution<depthwise_conv2d, 3>, kWeighted},
       {"FULLY_CONNECTED", fully_connected, kWeighted},
       {"L2_POOL_2D", l2_pool, kFloatOnly},

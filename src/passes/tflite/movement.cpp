@@ -4,6 +4,7 @@
 #include "passes/indexing.h"
 #include "passes/quantization.h"
 #include "passes/tflite/tables.h"
+#include "support/math.h"
 
 namespace carina::passes::tflite {
 namespace {
@@ -209,6 +210,31 @@ Results resized(const Op& op) {
                 op.attributes.integer("half_pixel_centers", 0) != 0);
 }
 
+// Each element becomes the corner of a block of padding, and the last block is cut back.
+Results dilated(const Op& op) {
+  const Value x = op.input(0);
+  const Ints dilations = op.constant(1).ints();
+  const ir::Tensor fill = op.constant(2);
+  if (std::ssize(dilations) != x.rank() || fill.element_count() != 1)
+    refuse("the dilations or the padding are invalid");
+  Ints blocks, after, whole;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    blocks.insert(blocks.end(), {x.dim(axis), 1});
+    after.insert(after.end(), {0, dilations[axis] - 1});
+    whole.push_back(checked_mul(x.dim(axis), dilations[axis]));
+  }
+  const Value spread = pad(reshape(x, blocks), Ints(blocks.size(), 0), after, fill.floats()[0]);
+  return slice(reshape(spread, whole), Ints(x.rank(), 0), op.output().dims());
+}
+
+Results bitcast(const Op& op) {
+  const DType from = op.input(0).dtype(), to = op.output().dtype();
+  if (from != to && !(ir::is_integer(from) && ir::is_integer(to) && ir::size_of(from) == ir::size_of(to))) {
+    unsupported("only integers of one width are supported");
+  }
+  return cast(op.input(0), to);
+}
+
 Value shape_constant(const Op& op, const Ints& values) {
   return op.builder.constant(op.output().dtype(), {std::ssize(values)}, values);
 }
@@ -225,6 +251,7 @@ Results sequence(const Op& op) {
 Rows movement_rows() {
   return {
       {"BATCH_TO_SPACE_ND", batch_to_space, kAnyType},
+      {"BITCAST", bitcast, "integers of one width"},
       {"BROADCAST_ARGS",
        [](const Op& op) -> Results {
          return shape_constant(op, broadcast_dims(op.constant(0).ints(), op.constant(1).ints()));
@@ -234,6 +261,7 @@ Rows movement_rows() {
        kAnyType},
       {"CONCATENATION", concatenation, kAnyType},
       {"DEPTH_TO_SPACE", depth_to_space, kAnyType},
+      {"DILATE", dilated, kAnyType},
       {"EXPAND_DIMS", same_elements, kAnyType},
       {"FILL",
        [](const Op& op) -> Results { return broadcast_to(reshape(op.input(1), {}), op.output().dims()); },

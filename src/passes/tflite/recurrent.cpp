@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "passes/indexing.h"
 #include "passes/tflite/fixed_point.h"
 #include "passes/tflite/linear.h"
 #include "passes/tflite/tables.h"
@@ -179,6 +180,44 @@ Results rnn(const Op& op) {
   return outputs;
 }
 
+// Two sequence operators, the second over reversed time. Each list names the operands of one.
+Results both_directions(const Op& op, std::string_view name, const Ints& forward, const Ints& backward,
+                        const Ints& states) {
+  const int time = op.attributes.integer("time_major", 0) != 0 ? 0 : 1;
+  Values results;
+  for (const bool is_backward : {false, true}) {
+    const Ints& operands = is_backward ? backward : forward;
+    Values inputs;
+    for (int64_t index : operands)
+      inputs.push_back(op.node.has_input(index) ? op.builder.value(op.node.inputs[index]) : Value{});
+    const Value x = op.input(0), hidden = op.input(states[is_backward]);
+    if (is_backward) inputs[0] = reverse(x, time);
+    const ir::Tensor result{
+        .type = ir::TensorType::of(
+            x.dtype(), {x.dim(0), x.dim(1), hidden.count() / std::max<int64_t>(x.dim(1 - time), 1)})};
+    const Value outputs = op.call(ir::kTfliteDomain, name, inputs, {result}, op.attributes)[0];
+    results.push_back(is_backward ? reverse(outputs, time) : outputs);
+  }
+  if (op.attributes.integer("merge_outputs", 0) != 0) return concat(results, 2);
+  return results;
+}
+
+void expect_no_auxiliary_input(const Op& op, size_t index) {
+  if (op.node.has_input(index) || !ir::is_float(op.input(0).dtype()))
+    unsupported("only floats without an auxiliary input are supported");
+}
+
+Results bidirectional_lstm(const Op& op) {
+  expect_no_auxiliary_input(op, 39);
+  return both_directions(op, "UNIDIRECTIONAL_SEQUENCE_LSTM", join({range(0, 18), {35, 36}}),
+                         join({{0}, range(18, 35), {37, 38}}), {35, 37});
+}
+
+Results bidirectional_rnn(const Op& op) {
+  expect_no_auxiliary_input(op, 9);
+  return both_directions(op, "UNIDIRECTIONAL_SEQUENCE_RNN", {0, 1, 2, 3, 4}, {0, 5, 6, 7, 8}, {4, 8});
+}
+
 // Each filter remembers its last responses to the input. A unit weighs those of `rank` filters over time,
 // which is a depthwise convolution with the units along the channels.
 Results svdf(const Op& op) {
@@ -221,6 +260,8 @@ Results svdf(const Op& op) {
 
 Rows recurrent_rows() {
   return {
+      {"BIDIRECTIONAL_SEQUENCE_LSTM", bidirectional_lstm, "float; no auxiliary input"},
+      {"BIDIRECTIONAL_SEQUENCE_RNN", bidirectional_rnn, "float; no auxiliary input"},
       {"LSTM", lstm, kFloatOnly},
       {"RNN", rnn, kFloatOnly},
       {"SVDF", svdf, "float; quantised int8"},

@@ -80,6 +80,14 @@ Value on_diagonal(const Op& op, Value diagonal, Value elsewhere) {
   return select(equal(rows, positions(op.builder, kInt32, dims[rank - 1], 1, 2)), column, elsewhere);
 }
 
+Results bucketize(const Op& op) {
+  const ir::Floats boundaries = op.attributes.floats("boundaries");
+  const Value x = ir::is_float(op.input(0).dtype()) ? op.input(0) : cast(op.input(0), kFloat32);
+  const Value reached = greater_equal(
+      stack({x}, -1), op.builder.real_constant(x.dtype(), {std::ssize(boundaries)}, boundaries));
+  return reduce("sum", cast(reached, kInt32), {-1});
+}
+
 Results reverse_sequence(const Op& op) {
   const Value x = op.input(0), lengths = reshape(op.input(1), {-1, 1});
   const int batch_axis = x.axis(op.attributes.integer("batch_dim", 0)),
@@ -95,6 +103,7 @@ Results reverse_sequence(const Op& op) {
 
 Rows selection_rows() {
   return {
+      {"BUCKETIZE", bucketize, "float, integers"},
       {"DYNAMIC_UPDATE_SLICE", dynamic_update_slice, kAnyType},
       {"EMBEDDING_LOOKUP", embedding_lookup, kAnyType},
       {"GATHER", gathered, kAnyType},

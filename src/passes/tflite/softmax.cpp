@@ -1,5 +1,6 @@
 #include <gemmlowp/fixedpoint/fixedpoint.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "passes/indexing.h"
@@ -67,22 +68,30 @@ Value softmax8(Value x, Affine in, double beta, DType dtype) {
                      dtype);
 }
 
-// With two classes each result is a function of one difference, so three operations replace twenty-seven.
-// The table comes from the general form, on constants.
-Value two_class_softmax(const Op& op, Value x, Affine in, double beta, DType dtype) {
-  Builder& builder = op.builder;
+// With two classes each result is a function of one difference, in -255..255, so that a few operations
+// replace twenty-seven. The function comes from the general form, on constants.
+Value two_class_softmax(Value x, Affine in, double beta, DType dtype) {
   Ints pairs;
-  for (int64_t difference = -256; difference <= 256; ++difference) {
-    const int64_t distance = std::min<int64_t>(std::abs(difference), 255);
+  for (int64_t difference = -255; difference <= 255; ++difference) {
     pairs.insert(pairs.end(),
-                 {INT8_MIN + (difference > 0 ? distance : 0), INT8_MIN + (difference < 0 ? distance : 0)});
+                 {INT8_MIN + std::max<int64_t>(difference, 0), INT8_MIN + std::max<int64_t>(-difference, 0)});
   }
-  const Ints knots = slice_axis(softmax8(builder.constant(kInt8, {513, 2}, pairs), in, beta, dtype), 1, 0, 1)
-                         .tensor()
-                         .ints();
-  const Value weights = builder.constant(kInt8, {2, 2}, {1, -1, -1, 1});
-  const Value on_knots = dense(x, weights, {}, {.out = {.scales = {{128, 0}}}, .dtype = kInt16});
-  return unary(kRescale, table(on_knots, kInt16, knots), {.dtype = dtype});
+  const Ints shares = softmax8(x.builder->constant(kInt8, {511, 2}, pairs), in, beta, dtype).tensor().ints();
+  const auto share = [&](int32_t difference) { return shares[2 * (difference + 255)]; };
+  const Value weights = x.builder->constant(kInt8, {2, 2}, {1, -1, -1, 1});
+  // The function less `base`, on the 256 differences from `first`, and constant beyond them.
+  const auto part = [&](int32_t first, int64_t base, DType type) {
+    const int32_t zero_point = INT8_MIN - first;
+    const Value difference = dense(x, weights, {}, {.out = {.zero_point = zero_point}, .dtype = kInt8});
+    return tabulate(difference, type, [&](int32_t stored) { return share(stored - zero_point) - base; });
+  };
+  const auto is_flat = [&](int32_t from, int32_t to) {
+    return std::ranges::all_of(range(from, to),
+                               [&](int32_t difference) { return share(difference) == share(to); });
+  };
+  if (is_flat(-255, -128) && is_flat(127, 255)) return part(-128, 0, dtype);
+  const Value above = part(0, share(0), kInt8), below = part(-255, share(0), kInt8);
+  return binary(kAdd, above, below, {.out = {.zero_point = static_cast<int32_t>(share(0))}, .dtype = dtype});
 }
 
 Value softmax16(Value x, Affine in, double beta) {
@@ -112,7 +121,8 @@ Results softmax_operator(const Op& op) {
   if (x.dim(-1) == 1) x = op.builder.full(x.dtype(), x.dims(), 0);
   if (x.dtype() == kInt16) return softmax16(x, in, beta);
   if (ir::size_of(x.dtype()) != 1 || !is_quantized(op.output())) unsupported("these types are not supported");
-  return x.dim(-1) == 2 ? two_class_softmax(op, x, in, beta, dtype) : softmax8(x, in, beta, dtype);
+  return x.dim(-1) == 2 && ir::size_of(dtype) == 1 ? two_class_softmax(x, in, beta, dtype)
+                                                   : softmax8(x, in, beta, dtype);
 }
 
 Results log_softmax_operator(const Op& op) {

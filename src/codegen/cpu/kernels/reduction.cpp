@@ -133,11 +133,12 @@ Launch argmax_kernel(const Site& site) {
   const Walk walk(kernel, axes.reduced, "along");
 
   Func best = kernel.func("best");
-  best(vars) = {decode(elements(base), dtype), 0};
-  const Expr value = decode(elements(base + walk.offset), dtype), wins = exact::less(best(vars)[0], value);
-  best(vars) = {select(wins, value, best(vars)[0]), select(wins, walk.domain.x, best(vars)[1])};
+  // The index comes first: Halide may store a tuple's elements in order even though one reads another.
+  best(vars) = {0, decode(elements(base), dtype)};
+  const Expr value = decode(elements(base + walk.offset), dtype), wins = exact::less(best(vars)[1], value);
+  best(vars) = {select(wins, walk.domain.x, best(vars)[0]), select(wins, value, best(vars)[1])};
 
-  const Func result = store_fused(kernel, index, cast(type_of(site.result().dtype()), best(vars)[1]));
+  const Func result = store_fused(kernel, index, cast(type_of(site.result().dtype()), best(vars)[0]));
   schedule_across_results(best, result, kernel.schedule_elementwise(index, kernel.machine().lanes()));
   return kernel.finish();
 }
