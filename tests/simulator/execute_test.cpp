@@ -114,7 +114,7 @@ TEST(Kernels, ScaleEachChannelExactly) {
       Values values(sums.begin(), sums.end());
       scales.apply(*kernels, values.data(), values.size());
       EXPECT_EQ(values, expected);
-      if (!scales.is_ordinary()) continue;
+      if (!scales.is_ordinary(1 << 29)) continue;
       Bytes bytes(sums.size());
       kernels->requantise(sums.data(), sums.size(), scales.lanes(), {-100, 120, 100}, bytes.data());
       for (size_t i = 0; i < bytes.size(); ++i)

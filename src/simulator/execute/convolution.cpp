@@ -102,12 +102,6 @@ void for_each_batch(Machine& machine, const KernelOp& op, const PaddedInput& inp
   }
 }
 
-// Whether no sum can reach 2^30.
-bool has_small_sums(const KernelOp& op, const Filters& filters) {
-  return op.ifm.element_bytes == 1 && op.accumulator_input == isa::AccumulatorInput::kZero &&
-         filters.largest_sum * (256 + std::abs(op.ifm.zero_point)) < 1 << 30;
-}
-
 }  // namespace
 
 void run_convolution(Machine& machine, const KernelOp& op, const Filters& filters) {
@@ -116,7 +110,8 @@ void run_convolution(Machine& machine, const KernelOp& op, const Filters& filter
   const PaddedInput input(machine, op);
   InitialAccumulators initial(machine, op);
   Output output(machine, op);
-  const bool in_one_pass = has_small_sums(op, filters) && output.takes_sums();
+  const bool in_one_pass = input.planes() == 1 && op.accumulator_input == isa::AccumulatorInput::kZero &&
+                           output.takes_sums(filters.largest_sum * (256 + std::abs(op.ifm.zero_point)));
   const Patches all = patches_of(machine, op, input, filters.pairs, !depthwise && op.window.dilation_x == 1);
   for_each_batch(machine, op, input, all, [&](Patches patches, int first, int count) {
     int32_t* sums = machine.sums.reserve(count);

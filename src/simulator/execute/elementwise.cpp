@@ -25,7 +25,8 @@ KernelOp with_u85_scales(KernelOp op) {
 }
 
 // a = a `op` b
-void combine(const KernelOp& op, int64_t* __restrict a, const int64_t* __restrict b, int count) {
+void combine(const Kernels& kernels, const KernelOp& op, int64_t* __restrict a, const int64_t* __restrict b,
+             int count) {
   const auto each = [&](auto function) {
     for (int i = 0; i < count; ++i) a[i] = function(a[i], b[i]);
   };
@@ -34,12 +35,12 @@ void combine(const KernelOp& op, int64_t* __restrict a, const int64_t* __restric
   };
   const uint64_t all_bits = ~uint64_t{0} >> (64 - 8 * op.ifm.element_bytes);
   switch (op.elementwise) {
-    case kMul: return each(std::multiplies<uint64_t>());
-    case kAdd: return each(std::plus<>());
-    case kSub: return each(std::minus<>());
-    case kMin: return each([](int64_t x, int64_t y) { return std::min(x, y); });
-    case kMax: return each([](int64_t x, int64_t y) { return std::max(x, y); });
-    case kLeakyRelu: return each(std::plus<>());  // of the parts above and below zero
+    case kMul: return kernels.combine(Arithmetic::kMul, a, b, count);
+    case kLeakyRelu:  // a and b are its parts above and below zero
+    case kAdd: return kernels.combine(Arithmetic::kAdd, a, b, count);
+    case kSub: return kernels.combine(Arithmetic::kSub, a, b, count);
+    case kMin: return kernels.combine(Arithmetic::kMin, a, b, count);
+    case kMax: return kernels.combine(Arithmetic::kMax, a, b, count);
     case kAbs: return each([](int64_t x, int64_t) { return std::abs(x); });
     case kClz: return each([](int64_t x, int64_t) { return std::countl_zero(static_cast<uint32_t>(x)); });
     case kShiftRight:
@@ -77,7 +78,7 @@ void run(Machine& machine, const KernelOp& op) {
     }
     apply_scale(machine.kernels, op.ifm_scale, a, count);
     apply_scale(machine.kernels, op.ifm2_scale, b, count);
-    combine(op, a, b, count);
+    combine(machine.kernels, op, a, b, count);
     output.put(first, a, count);
   }
   output.finish();

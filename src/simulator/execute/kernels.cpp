@@ -8,6 +8,14 @@
 #include <immintrin.h>
 #endif
 
+// Clang would size these loops by their 64-bit values, and then narrow them a few at a time.
+#if defined(__clang__) && defined(__AVX2__)
+#pragma clang diagnostic ignored "-Wpass-failed"
+#define CARINA_WIDE_LOOP _Pragma("clang loop vectorize_width(16) interleave_count(1)")
+#else
+#define CARINA_WIDE_LOOP
+#endif
+
 #ifndef CARINA_KERNELS
 #define CARINA_KERNELS kPortableKernels
 #define CARINA_KERNELS_NAME "portable"
@@ -154,12 +162,26 @@ void requantise(const int32_t* __restrict sums, int count, const ScaleLanes& lan
              zero_point = static_cast<int32_t>(clamp.zero_point);
   for (int first = 0; first < count; first += period) {
     const int n = count - first < period ? count - first : period;
+    CARINA_WIDE_LOOP
     for (int i = 0; i < n; ++i) {
       const int64_t product = int64_t{sums[first + i] + bias[i]} * multiplier[i];
       const int64_t if_below = below[i], if_above = above[i];
       const auto high = static_cast<int32_t>((product + (product < 0 ? if_below : if_above)) >> 32);
       elements[first + i] = clamped(high >> (shift[i] - 32), min, max) + zero_point;
     }
+  }
+}
+
+void combine(Arithmetic operation, int64_t* __restrict a, const int64_t* __restrict b, int count) {
+  const auto each = [=](auto function) {
+    for (int i = 0; i < count; ++i) a[i] = function(a[i], b[i]);
+  };
+  switch (operation) {
+    case Arithmetic::kMul: return each([](uint64_t x, uint64_t y) { return x * y; });
+    case Arithmetic::kAdd: return each([](uint64_t x, uint64_t y) { return x + y; });
+    case Arithmetic::kSub: return each([](uint64_t x, uint64_t y) { return x - y; });
+    case Arithmetic::kMin: return each([](int64_t x, int64_t y) { return x < y ? x : y; });
+    case Arithmetic::kMax: return each([](int64_t x, int64_t y) { return x > y ? x : y; });
   }
 }
 
@@ -188,6 +210,7 @@ void load_bytes(const uint8_t* elements, int count, bool is_signed, int zero_poi
 
 template <typename Element>
 void store_as(const int64_t* __restrict values, int count, Clamp clamp, uint8_t* __restrict elements) {
+  CARINA_WIDE_LOOP
   for (int i = 0; i < count; ++i) {
     const auto element = static_cast<Element>(clamped(values[i], clamp.min, clamp.max) + clamp.zero_point);
     std::memcpy(elements + i * sizeof element, &element, sizeof element);
@@ -205,7 +228,7 @@ void store(const int64_t* values, int count, Clamp clamp, int bytes, uint8_t* el
 
 }  // namespace
 
-extern const Kernels CARINA_KERNELS = {CARINA_KERNELS_NAME, convolve, depthwise,  rescale, rescale_all,
-                                       requantise,          load,     load_bytes, store};
+extern const Kernels CARINA_KERNELS = {CARINA_KERNELS_NAME, convolve, depthwise, rescale,    rescale_all,
+                                       requantise,          combine,  load,      load_bytes, store};
 
 }  // namespace carina::sim

@@ -35,6 +35,8 @@ struct ElementType {
   bool is_signed;
 };
 
+enum class Arithmetic : uint8_t { kMul, kAdd, kSub, kMin, kMax };
+
 struct Kernels {
   const char* name;
   // Both give sums[pixel][channel]. The weights are those of Filters.
@@ -46,6 +48,8 @@ struct Kernels {
                       int shift);
   // Scales and stores bytes in one pass. Sums with their biases must fit 32 bits, and shifts be at least 32.
   void (*requantise)(const int32_t* sums, int count, const ScaleLanes& lanes, Clamp clamp, uint8_t* elements);
+  // a = a `operation` b, wrapping
+  void (*combine)(Arithmetic operation, int64_t* a, const int64_t* b, int count);
   // values = elements - zero_point
   void (*load)(const uint8_t* elements, int count, ElementType type, int64_t zero_point, int64_t* values);
   void (*load_bytes)(const uint8_t* elements, int count, bool is_signed, int zero_point, int16_t* values);

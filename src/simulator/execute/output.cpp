@@ -96,9 +96,9 @@ void Output::put(int64_t first, int64_t* values, int count) {
   }
 }
 
-bool Output::takes_sums() const {
+bool Output::takes_sums(int64_t largest) const {
   return op_.ofm.place != Place::kNone && op_.ofm.element_bytes == 1 && op_.activation.max <= UINT8_MAX &&
-         machine_.channel_scales != nullptr && machine_.channel_scales->is_ordinary();
+         machine_.channel_scales != nullptr && machine_.channel_scales->is_ordinary(largest);
 }
 
 void Output::put(int64_t first, const int32_t* sums, int count) {

@@ -11,8 +11,8 @@ class Output {
 
   // The results from element `first` on, which is of channel 0 if there are scale streams. Uses `values` up.
   void put(int64_t first, int64_t* values, int count);
-  // The same in one pass, for most convolutions of 8 bits. The sums must be below 2^30.
-  bool takes_sums() const;
+  // The same in one pass, for most convolutions of 8 bits.
+  bool takes_sums(int64_t largest) const;
   void put(int64_t first, const int32_t* sums, int count);
   void finish();
 

@@ -53,7 +53,8 @@ void for_each_pixel(Machine& machine, const KernelOp& op, Compute compute, Finis
 class Pooler {
  public:
   Pooler(Machine& machine, const KernelOp& op)
-      : op_(op),
+      : kernels_(machine.kernels),
+        op_(op),
         window_(op.window),
         pixels_(machine, op.ifm),
         depth_(op.ifm.extent.c),
@@ -65,10 +66,8 @@ class Pooler {
 
   void operator()(int y, int x, int64_t* out) const {
     switch (op_.pool) {
-      case PoolMode::kMax:
-        return void(fold(y, x, out, INT32_MIN, [](int64_t a, int64_t b) { return std::max(a, b); }));
-      case PoolMode::kMin:
-        return void(fold(y, x, out, UINT32_MAX, [](int64_t a, int64_t b) { return std::min(a, b); }));
+      case PoolMode::kMax: return void(fold(y, x, out, INT32_MIN, Arithmetic::kMax));
+      case PoolMode::kMin: return void(fold(y, x, out, UINT32_MAX, Arithmetic::kMin));
       case PoolMode::kArgMaxX:
       case PoolMode::kArgMaxY: return arg_max(y, x, out);
       case PoolMode::kReduceSum:
@@ -78,7 +77,7 @@ class Pooler {
         return;
       default: break;
     }
-    const int taps = fold(y, x, out, 0, std::plus<>());
+    const int taps = fold(y, x, out, 0, Arithmetic::kAdd);
     if (divides_ && taps > 0) {
       for (int c = 0; c < depth_; ++c) out[c] = (out[c] + (out[c] < 0 ? -taps : taps) / 2) / taps;
     }
@@ -104,13 +103,11 @@ class Pooler {
   }
 
   // Returns the number of taps.
-  template <typename Combine>
-  int fold(int y, int x, int64_t* out, int64_t start, Combine combine) const {
-    const int depth = depth_;
+  int fold(int y, int x, int64_t* out, int64_t start, Arithmetic operation) const {
     int taps = 0;
-    std::fill_n(out, depth, start);
+    std::fill_n(out, depth_, start);
     for_each_tap(y, x, [&](const int64_t* in, int, int) {
-      for (int c = 0; c < depth; ++c) out[c] = combine(out[c], in[c]);
+      kernels_.combine(operation, out, in, depth_);
       ++taps;
     });
     return taps;
@@ -127,6 +124,7 @@ class Pooler {
     });
   }
 
+  const Kernels& kernels_;
   const KernelOp& op_;
   const Window& window_;
   Pixels pixels_;

@@ -91,8 +91,9 @@ void ChannelScales::set(int lane, int64_t bias, const Scale& scale) {
   bias_[lane] = static_cast<int32_t>(bias);
   multiplier_[lane] = static_cast<int32_t>(scale.multiplier);
   shift_[lane] = scale.multiplier == 0 ? 32 : scale.shift;
-  narrow_ &= std::abs(bias) < 1 << 30 && multiplier_[lane] >= 0;
-  ordinary_ &= narrow_ && shift_[lane] >= 32;
+  narrow_ &= bias_[lane] == bias && multiplier_[lane] >= 0;
+  least_shift_ = std::min(least_shift_, shift_[lane]);
+  largest_bias_ = std::max(largest_bias_, std::abs(bias));
 }
 
 ScaleLanes ChannelScales::lanes() const {

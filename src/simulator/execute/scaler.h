@@ -22,8 +22,10 @@ class ChannelScales {
   // The first value is of channel 0.
   void apply(const Kernels& kernels, int64_t* values, int count) const;
 
-  // Whether Kernels::requantise gives the same, for sums below 2^30.
-  bool is_ordinary() const { return ordinary_; }
+  // Whether Kernels::requantise gives the same, for sums up to this magnitude.
+  bool is_ordinary(int64_t largest_sum) const {
+    return narrow_ && least_shift_ >= 32 && largest_sum + largest_bias_ <= INT32_MAX;
+  }
   ScaleLanes lanes() const;
 
   size_t bytes() const { return above_.size() * 3 * (sizeof(int64_t) + sizeof(int32_t)); }
@@ -35,7 +37,8 @@ class ChannelScales {
   std::vector<int64_t> above_, below_, wide_bias_;
   std::vector<int32_t> bias_, multiplier_, shift_;
   bool narrow_ = true;  // biases and multipliers fit an int32
-  bool ordinary_ = true;
+  int least_shift_ = 63;
+  int64_t largest_bias_ = 0;
 };
 
 }  // namespace carina::sim
