@@ -7,6 +7,7 @@
 #include "cli/commands.h"
 #include "cli/completion.h"
 #include "cli/console.h"
+#include "driver/plugin.h"
 #include "driver/present/present.h"
 #include "isa/config_sections.h"
 #include "support/join.h"
@@ -125,6 +126,7 @@ class Parser {
     current_->footer("Examples:\n" + examples);
     current_->callback([this, function] { a_.command = function; });
     flag("--json", a_.json, "Print one JSON object, and nothing else");
+    option("--plugin", "FILE", "Load a library of custom operators", driver::load_plugin)->trigger_on_parse();
   }
 
   CLI::Option* flag(const std::string& name, bool& value, const char* help) {

@@ -23,6 +23,9 @@ class Budget {
     if ((tensors_ += count) > ir::kMaxTensors) refuse("the model has more than {} tensors", ir::kMaxTensors);
   }
 
+  int64_t nodes() const { return nodes_; }
+  int64_t tensors() const { return tensors_; }
+
  private:
   int64_t bytes_left_ = 256 << 20;
   int64_t nodes_ = 0, tensors_ = 0;

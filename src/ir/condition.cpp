@@ -28,13 +28,27 @@ Dim without_positive_factors(Dim dim) {
   return dim;
 }
 
+// Writes x - n*(x // n), or its negative, as x % n.
+Dim as_remainder(const Dim& dim) {
+  for (const Term& term : terms_of(dim)) {
+    if (term.factors.size() != 1 || term.factors[0]->kind != Atom::kDiv || std::abs(term.coefficient) == 1)
+      continue;
+    const Dim rest = (dim - make_sum({term}, 0)) * (term.coefficient < 0 ? 1 : -1);
+    const int64_t divisor = std::abs(term.coefficient);
+    if (floor_div(rest, divisor) == make_sum({{1, term.factors}}, 0)) return floor_mod(rest, divisor);
+  }
+  return dim;
+}
+
 }  // namespace
 
 Condition Condition::equal(const Dim& a, const Dim& b) {
   Condition result;
   result.holds_ = a == b || is_unknown(a) || is_unknown(b);
   if (result.holds_ || (a.is_constant() && b.is_constant())) return result;
-  const Dim difference = without_positive_factors(a - b);
+  const Dim difference = as_remainder(without_positive_factors(a - b));
+  result.holds_ = difference == 0;
+  if (difference.is_constant()) return result;
   if (bounds(difference).low > 0 || bounds(difference).high < 0) return result;
   const int64_t factor = common_factor(difference) * (terms_of(difference)[0].coefficient < 0 ? -1 : 1);
   if (constant_of(difference) % factor == 0)

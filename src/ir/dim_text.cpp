@@ -17,8 +17,8 @@ std::string print_atom(const Atom& atom) {
     const Dim& right = atom.operands[1];
     const bool left_is_sum = terms_of(left).size() + (constant_of(left) != 0) > 1;
     const bool right_is_simple = right.is_constant() || (as_atom(right) && !is_division(*as_atom(right)));
-    return parenthesised(left.str(), left_is_sum) + (atom.kind == Atom::kDiv ? " // " : " % ") +
-           parenthesised(right.str(), !right_is_simple);
+    return parenthesised(left.str(), left_is_sum || (as_atom(left) && is_division(*as_atom(left)))) +
+           (atom.kind == Atom::kDiv ? " // " : " % ") + parenthesised(right.str(), !right_is_simple);
   }
   std::string text = atom.kind == Atom::kMin ? "min(" : "max(";
   for (const Dim& operand : atom.operands)

@@ -1,8 +1,8 @@
 #include "ir/dtype_codes.h"
 
-#include <algorithm>
 #include <iterator>
-#include <string>
+
+#include "support/text.h"
 
 namespace carina::ir {
 
@@ -18,9 +18,7 @@ DType dtype_of_onnx(int64_t data_type) {
 
 DType dtype_of_tflite(std::string_view name) {
   if (name == "STRING") return DType::kString;
-  std::string numpy_name(name);
-  std::ranges::transform(numpy_name, numpy_name.begin(), [](unsigned char c) { return std::tolower(c); });
-  return parse_dtype(numpy_name).value_or(DType::kUnknown);
+  return parse_dtype(lower_case(name)).value_or(DType::kUnknown);
 }
 
 }  // namespace carina::ir

@@ -194,10 +194,7 @@ class Parser {
       in_.expect(".");
       node.op = in_.quoted();
     } else {
-      const std::string_view name = in_.word(".");
-      const size_t dot = name.rfind('.');
-      node.op = name.substr(dot + 1);
-      node.domain = dot == name.npos ? default_domain(name) : name.substr(0, dot);
+      set_operator(node, in_.word("."));
     }
     node.version = in_.take("@") ? small_integer() : default_version(node.domain);
   }

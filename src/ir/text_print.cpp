@@ -3,16 +3,14 @@
 #include "ir/text.h"
 #include "ir/text_reader.h"
 #include "ir/text_syntax.h"
+#include "support/join.h"
 
 namespace carina::ir {
 namespace {
 
 template <typename Range, typename Format>
 std::string joined(const Range& items, Format format) {
-  std::string text;
-  bool first = true;
-  for (const auto& item : items) text += (std::exchange(first, false) ? "" : ", ") + format(item);
-  return text;
+  return join(items, ", ", format);
 }
 
 const auto kNumber = [](auto value) { return fmt::format("{}", value); };

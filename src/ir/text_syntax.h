@@ -20,6 +20,14 @@ inline std::string_view default_domain(std::string_view op) {
 
 inline int default_version(std::string_view domain) { return domain == kOnnxDomain ? kNewestOnnxOpset : 1; }
 
+// Sets the domain, the operator and its default version from "domain.name", or from a name alone.
+inline void set_operator(Node& node, std::string_view name) {
+  const size_t dot = name.rfind('.');
+  node.op = name.substr(dot + 1);
+  node.domain = dot == name.npos ? default_domain(name) : name.substr(0, dot);
+  node.version = default_version(node.domain);
+}
+
 // Constants of other types are written as their bytes.
 inline bool has_numbers(DType dtype) {
   return is_integer(dtype) || (dtype >= DType::kBool && dtype <= DType::kFloat64);

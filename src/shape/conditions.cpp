@@ -19,8 +19,16 @@ std::optional<ir::Dim> Conditions::narrowed(const std::string& symbol) const {
   return outer_ != nullptr ? outer_->narrowed(symbol) : std::nullopt;
 }
 
+bool Conditions::has(const std::string& text) const {
+  return positions_.contains(text) || (outer_ != nullptr && outer_->has(text));
+}
+
 std::optional<bool> Conditions::decide(const ir::Condition& condition) const {
   if (condition.truth()) return condition.truth();
+  return has(condition.str()) ? true : decide_by_bounds(condition);
+}
+
+std::optional<bool> Conditions::decide_by_bounds(const ir::Condition& condition) const {
   return condition.substitute([this](const std::string& symbol) { return narrowed(symbol); }).truth();
 }
 
@@ -54,7 +62,7 @@ std::vector<Requirement> Conditions::essential() const {
   std::vector<Requirement> kept;
   for (const Requirement& requirement : requirements_) {
     const ir::Condition& condition = requirement.condition;
-    if (bounded_symbol(condition) || decide(condition) != true) kept.push_back(requirement);
+    if (bounded_symbol(condition) || decide_by_bounds(condition) != true) kept.push_back(requirement);
   }
   return kept;
 }

@@ -23,6 +23,9 @@ class Conditions {
   // The symbol written over a new one of the same name that has its full range again.
   std::optional<ir::Dim> narrowed(const std::string& symbol) const;
 
+  bool has(const std::string& text) const;
+  std::optional<bool> decide_by_bounds(const ir::Condition& condition) const;
+
   const Conditions* outer_;
   std::vector<Requirement> requirements_;
   std::unordered_map<std::string, size_t> positions_;  // by text; lower bounds by their expression's

@@ -7,9 +7,6 @@
 namespace carina::shape {
 namespace {
 
-// A list of sizes, such as Split's, may be longer than what is worth evaluating.
-constexpr int64_t kMaxConstantElements = 1 << 16;
-
 bool holds_plain_numbers(const ir::Tensor& tensor) {
   const DType dtype = tensor.dtype();
   return !tensor.quantization && dtype >= DType::kBool && dtype <= DType::kFloat64 && dtype != DType::kUInt64;
@@ -42,9 +39,9 @@ Element Element::of_fraction(const Dim& numerator, const Dim& denominator) {
   return {numerator, denominator};
 }
 
-std::shared_ptr<const Elements> Fact::read_elements() const {
+std::shared_ptr<const Elements> Fact::read_elements(int64_t limit) const {
   if (constant == nullptr) return elements;
-  if (!holds_plain_numbers(*constant) || constant->element_count() > kMaxConstantElements) return nullptr;
+  if (!holds_plain_numbers(*constant) || constant->element_count() > limit) return nullptr;
   auto stored = std::make_shared<Elements>();
   if (is_float(constant->dtype())) {
     std::ranges::transform(constant->floats(), std::back_inserter(*stored), Element::of_real);

@@ -49,8 +49,8 @@ struct Fact {
   std::shared_ptr<const std::vector<ir::TensorType>> items;  // of an ONNX sequence
   ir::TensorType* variable = nullptr;                        // what a TFLite resource holds
 
-  // From `constant` or `elements`; null if neither tells.
-  std::shared_ptr<const Elements> read_elements() const;
+  // From `elements`, or from `constant` if it has no more than `limit`; otherwise null.
+  std::shared_ptr<const Elements> read_elements(int64_t limit = 8 * kMaxEvaluatedElements) const;
 };
 
 // Whether the element type, the rank and every dimension are known, if only as expressions.

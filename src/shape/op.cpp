@@ -66,7 +66,8 @@ const Shape& Op::shape_at_least(Input input, int rank) const {
 std::shared_ptr<const Elements> Op::known_elements(Input input) const { return fact(input).read_elements(); }
 
 Elements Op::elements(Input input) {
-  const std::shared_ptr<const Elements> known = known_elements(input);
+  constexpr int64_t kLongestList = 1 << 16;  // Split's sizes may be more than is worth evaluating
+  const std::shared_ptr<const Elements> known = fact(input).read_elements(kLongestList);
   if (!known || !std::ranges::all_of(*known, &Element::is_known)) depends_on_data_ |= fact(input).from_data;
   if (known) return *known;
   const Dim count = product(shape(input));
@@ -194,6 +195,7 @@ Dim Op::broadcast(const Dim& a, const Dim& b) {
   if (a == b || b == 1) return a;
   if (a == 1) return b;
   if (is_unknown(a) || is_unknown(b)) return a.is_constant() ? a : b.is_constant() ? b : ir::unknown_dim();
+  if (decide(Condition::equal(a, b)) == true) return b.is_constant() ? b : a;
   const Condition a_is_one = Condition::equal(a, 1), b_is_one = Condition::equal(b, 1);
   const bool a_stretches = decide(a_is_one) != false, b_stretches = decide(b_is_one) != false;
   Condition fits = Condition::equal(a, b);

@@ -6,6 +6,7 @@
 #include "shape/fact.h"
 #include "shape/spec.h"
 #include "support/error.h"
+#include "support/join.h"
 
 namespace carina::shape {
 namespace {
@@ -40,12 +41,11 @@ std::optional<ProfileOption> profile_option(const ShapeOptions& options) {
 }
 
 size_t input_position(const ir::Graph& graph, const std::string& name) {
-  std::string names;
-  for (size_t i = 0; i < graph.inputs.size(); ++i) {
-    if (graph[graph.inputs[i]].name == name) return i;
-    names += fmt::format("{}\"{}\"", i == 0 ? "" : ", ", graph[graph.inputs[i]].name);
-  }
-  usage_error("--input-shape: the model has no input \"{}\"; it has {}", name, names);
+  const auto name_of = [&](TensorId id) -> const std::string& { return graph[id].name; };
+  const auto found = std::ranges::find(graph.inputs, name, name_of);
+  if (found != graph.inputs.end()) return found - graph.inputs.begin();
+  usage_error("--input-shape: the model has no input \"{}\"; it has \"{}\"", name,
+              join(graph.inputs, "\", \"", name_of));
 }
 
 // The shapes of a model's inputs while values are filled in. A value for a named dimension holds for all
@@ -189,9 +189,7 @@ std::vector<Ints> parse_groups(const ProfileOption& option, size_t hole_count) {
 std::string Profile::str(const ir::Graph& graph) const {
   std::string text;
   for (size_t i = 0; i < inputs.size(); ++i) {
-    text += (i == 0 ? "" : ";") + graph[graph.inputs[i]].name + ":";
-    for (size_t axis = 0; axis < inputs[i].size(); ++axis)
-      text += (axis == 0 ? "" : ",") + std::to_string(inputs[i][axis]);
+    text += fmt::format("{}{}:{}", i == 0 ? "" : ";", graph[graph.inputs[i]].name, join(inputs[i], ","));
   }
   return text;
 }

@@ -50,7 +50,9 @@ std::string text_report(const ir::Graph& graph, const Result& result) {
     text += fmt::format("  {}    for {}\n", condition.str(), origin.str());
   }
   text += fmt::format("\n{} tensors, {} unresolved\n", ids.size(), result.unresolved.size());
-  for (const Diagnostic& diagnostic : result.diagnostics) text += describe(diagnostic) + "\n";
+  for (const Diagnostic& diagnostic : result.diagnostics) {
+    if (diagnostic.severity != Severity::kError) text += describe(diagnostic) + "\n";
+  }
   return text;
 }
 

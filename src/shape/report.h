@@ -8,7 +8,7 @@
 // then one of the reports, and exit status 1 unless result.ok().
 namespace carina::shape {
 
-std::string text_report(const ir::Graph& graph, const Result& result);
+std::string text_report(const ir::Graph& graph, const Result& result);  // without the errors
 std::string json_report(const ir::Graph& graph, const Result& result);  // one object
 
 }  // namespace carina::shape

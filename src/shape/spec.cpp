@@ -5,21 +5,16 @@
 
 #include "ir/limits.h"
 #include "support/error.h"
+#include "support/text.h"
 
 namespace carina::shape {
 namespace {
 
-std::string_view trimmed(std::string_view text) {
-  constexpr std::string_view kSpace = " \t\r\n";
-  text.remove_prefix(std::min(text.size(), text.find_first_not_of(kSpace)));
-  return text.substr(0, text.find_last_not_of(kSpace) + 1);
-}
-
 std::vector<std::string_view> split(std::string_view text, char separator) {
   std::vector<std::string_view> parts;
-  while (!(text = trimmed(text)).empty()) {
+  while (!(text = trim(text)).empty()) {
     const std::string_view part = text.substr(0, text.find(separator));
-    parts.push_back(trimmed(part));
+    parts.push_back(trim(part));
     text.remove_prefix(std::min(text.size(), part.size() + 1));
   }
   return parts;
@@ -47,7 +42,7 @@ std::vector<InputSpec> parse_input_shape(std::string_view text) {
   for (const std::string_view part : split(text, ';')) {
     const size_t colon = part.rfind(':');
     if (colon == part.npos) usage_error("--input-shape: \"{}\" is not of the form name:1,3,-1,-1", part);
-    const std::string_view name = trimmed(part.substr(0, colon));
+    const std::string_view name = trim(part.substr(0, colon));
     if (!names.insert(name).second) usage_error("--input-shape names \"{}\" twice", name);
     inputs.push_back({std::string(name), parse_sizes(part.substr(colon + 1), "--input-shape", true)});
     if (inputs.back().dims.size() > ir::kMaxRank)

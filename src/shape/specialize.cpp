@@ -6,7 +6,7 @@
 #include "shape/fact.h"
 #include "shape/infer.h"
 #include "shape/profile.h"
-#include "support/math.h"
+#include "support/join.h"
 
 namespace carina::shape {
 namespace {
@@ -48,13 +48,12 @@ std::string broken_condition(ir::Graph model, const Profile& profile) {
     std::set<std::string> used;
     const ir::Condition bound = condition.substitute([&](const std::string& symbol) -> std::optional<Dim> {
       if (!values.contains(symbol)) return {};
-      used.insert(fmt::format(", {} is {}", symbol, values[symbol].str()));
+      used.insert(fmt::format("{} is {}", symbol, values[symbol].str()));
       return values[symbol];
     });
     if (bound.truth() != false) continue;
-    std::string text = fmt::format("the condition {}, which {} needs", condition.str(), origin.str());
-    for (const std::string& value : used) text += value;
-    return text;
+    return fmt::format("the condition {}, which {} needs: {}", condition.str(), origin.str(),
+                       join(used, ", "));
   }
   return "";
 }

@@ -118,6 +118,7 @@ class Importer {
   }
 
   ir::Graph read() {
+    count_nodes(model_.graph().node(), 0);
     Environment environment;
     read_opsets(model_.opset_import(), environment);
     Scope scope;
@@ -128,6 +129,29 @@ class Importer {
   }
 
  private:
+  const onnx::FunctionProto* function_of(const onnx::NodeProto& node) const {
+    const auto found = functions_.find({domain_name(node.domain()), node.op_type(), node.overload()});
+    return found == functions_.end() ? nullptr : found->second;
+  }
+
+  // Refuses too many before any time goes into inlining them.
+  int64_t count_nodes(const RepeatedPtrField<onnx::NodeProto>& nodes, int depth) {
+    check_nesting(depth);
+    Budget count(0);
+    for (const onnx::NodeProto& node : nodes) {
+      count.spend_nodes(1);
+      for (const onnx::AttributeProto& attribute : node.attribute()) {
+        if (attribute.has_g()) count.spend_nodes(count_nodes(attribute.g().node(), depth + 1));
+      }
+      if (const onnx::FunctionProto* function = function_of(node)) {
+        if (!function_sizes_.contains(function))
+          function_sizes_[function] = count_nodes(function->node(), depth + 1);
+        count.spend_nodes(function_sizes_[function]);
+      }
+    }
+    return count.nodes();
+  }
+
   TensorId define(Frame& frame, const std::string& name, ir::Tensor tensor = {}) {
     tensor.name = frame.environment.prefix + name;
     budget_.spend_tensors(1);
@@ -203,10 +227,8 @@ class Importer {
     for (const std::string& name : source.input()) node.inputs.push_back(look_up(frame, name));
     for (const std::string& name : source.output()) node.outputs.push_back(look_up(frame, name));
     const BoundAttributes attributes = bind_attributes(source, frame);
-    if (const auto found = functions_.find({node.domain, node.op, source.overload()});
-        found != functions_.end()) {
-      return inline_call(*found->second, node, attributes, frame);
-    }
+    if (const onnx::FunctionProto* function = function_of(source))
+      return inline_call(*function, node, attributes, frame);
     const auto opset = frame.environment.opsets.find(node.domain);
     if (opset == frame.environment.opsets.end())
       refuse("the model imports no opset for domain \"{}\"", node.domain);
@@ -279,6 +301,7 @@ class Importer {
   Budget budget_;
   OnnxValues values_;
   std::map<std::array<std::string_view, 3>, const onnx::FunctionProto*> functions_;  // domain, name, overload
+  std::map<const onnx::FunctionProto*, int64_t> function_sizes_;
   int next_index_;  // for nodes within subgraphs and functions
   int depth_ = 0;
 };
@@ -298,11 +321,14 @@ void for_each_field(ByteSpan message, int number, Visit visit) {
   }
 }
 
-// Parsed nodes take far more memory than their bytes, so too many are refused before that.
+// Parsed nodes and tensors take far more memory than their bytes, so too many are refused before that.
 void check_node_count(ByteSpan model) {
   Budget budget(0);
   for_each_field(model, onnx::ModelProto::kGraphFieldNumber, [&](ByteSpan graph) {
     for_each_field(graph, onnx::GraphProto::kNodeFieldNumber, [&](ByteSpan) { budget.spend_nodes(1); });
+    for (const int field : {onnx::GraphProto::kInitializerFieldNumber, onnx::GraphProto::kInputFieldNumber}) {
+      for_each_field(graph, field, [&](ByteSpan) { budget.spend_tensors(1); });
+    }
   });
 }
 

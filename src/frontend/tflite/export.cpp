@@ -1,6 +1,7 @@
 #include <schema_generated.h>
 
 #include <algorithm>
+#include <set>
 
 #include "frontend/packing.h"
 #include "frontend/tflite.h"
@@ -198,11 +199,13 @@ class Exporter {
 
 std::vector<const ir::Graph*> tflite_subgraphs(const ir::Graph& graph) {
   std::vector<const ir::Graph*> subgraphs = {&graph};
+  std::set<const ir::Graph*> seen;
   for (size_t i = 0; i < subgraphs.size(); ++i) {
     for (const ir::Node& node : subgraphs[i]->nodes) {
       for (const auto& [name, value] : node.attributes.entries()) {
-        if (node.domain == ir::kTfliteDomain && names_subgraph(name))
-          subgraphs.push_back(&node.attributes.graph(name));
+        if (node.domain != ir::kTfliteDomain || !names_subgraph(name)) continue;
+        const ir::Graph* subgraph = &node.attributes.graph(name);
+        if (seen.insert(subgraph).second) subgraphs.push_back(subgraph);
       }
     }
   }

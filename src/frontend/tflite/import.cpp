@@ -86,9 +86,7 @@ class Importer {
 
   ir::Graph read_graph(int64_t index) {
     const tflite::SubGraph& source = element(model_.subgraphs(), index, "subgraph");
-    if (std::ranges::count(open_subgraphs_, index) > 0) refuse("subgraph {} calls itself", index);
-    check_nesting(open_subgraphs_.size());
-    open_subgraphs_.push_back(index);
+
     budget_.spend_tensors(size_of(source.tensors()));
     budget_.spend_nodes(size_of(source.operators()));
 
@@ -107,7 +105,7 @@ class Importer {
       graph[id].is_variable = false;
     }
     ir::check_structure(graph);
-    open_subgraphs_.pop_back();
+
     return graph;
   }
 
@@ -130,6 +128,34 @@ class Importer {
   }
 
  private:
+  // A subgraph is read once, but counts against the limits wherever it is used.
+  struct Subgraph {
+    std::shared_ptr<const ir::Graph> graph;
+    int64_t nodes = 0, tensors = 0;
+    int levels = 0;  // itself, and those below it
+  };
+
+  std::shared_ptr<const ir::Graph> read_subgraph(int64_t index) {
+    const auto [entry, is_new] = subgraphs_.try_emplace(index);
+    Subgraph& subgraph = entry->second;
+    if (is_new) {
+      const Budget before = budget_;
+      check_nesting(++depth_);
+      const int deepest_elsewhere = std::exchange(deepest_, depth_);
+      auto graph = std::make_shared<const ir::Graph>(read_graph(index));
+      subgraph = {std::move(graph), budget_.nodes() - before.nodes(), budget_.tensors() - before.tensors(),
+                  deepest_ - --depth_};
+      deepest_ = deepest_elsewhere;
+    } else {
+      if (subgraph.graph == nullptr) refuse("subgraph {} calls itself", index);
+      budget_.spend_nodes(subgraph.nodes);
+      budget_.spend_tensors(subgraph.tensors);
+    }
+    deepest_ = std::max(deepest_, depth_ + subgraph.levels);
+    check_nesting(deepest_);
+    return subgraph.graph;
+  }
+
   std::string text(const flatbuffers::String* string) {
     budget_.spend_bytes(size_of<char>(string));
     return GetString(string);
@@ -263,7 +289,7 @@ class Importer {
       if (const auto* floats = std::get_if<ir::Floats>(&value)) budget_.spend_bytes(bytes_of(*floats).size());
       if (const auto* string = std::get_if<std::string>(&value)) budget_.spend_bytes(string->size());
       if (names_subgraph(name)) {
-        attributes.set(name, std::make_shared<const ir::Graph>(read_graph(std::get<int64_t>(value))));
+        attributes.set(name, read_subgraph(std::get<int64_t>(value)));
       }
     }
     return attributes;
@@ -318,7 +344,8 @@ class Importer {
   ByteSpan bytes_;
   const tflite::Model& model_;
   Budget budget_;
-  std::vector<int64_t> open_subgraphs_;
+  std::map<int64_t, Subgraph> subgraphs_;
+  int depth_ = 0, deepest_ = 0;
   std::map<std::tuple<uint32_t, DType, int64_t>, std::shared_ptr<const Bytes>> shared_data_;
 };
 

@@ -120,7 +120,15 @@ void conv_transpose(Op& op) {
 void pool(Op& op) {
   const Shape kernel = to_shape(op.attributes().ints("kernel_shape"));
   Image image = onnx_image(op, static_cast<int>(kernel.size()) + 2);
-  image.slide(op, onnx_windows(op, kernel));
+  std::vector<Window> windows = onnx_windows(op, kernel);
+  for (size_t i = 0; i < windows.size(); ++i) {
+    // Runtimes divide towards zero, so they pool an axis that falls short of the window by less than a
+    // stride.
+    Window& window = windows[i];
+    const Dim padded = image.sizes[i] + window.pad_before + window.pad_after;
+    window.rounds_up |= padded.is_constant() && padded.value() < window.extent().value();
+  }
+  image.slide(op, windows);
   image.give(op, 0);
   image.give(op, 1);
 }

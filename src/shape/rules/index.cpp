@@ -93,7 +93,9 @@ void scatter_nd(Op& op) {
           "the shapes of the updates and of what they replace");
 }
 
+// A quantised table may give floats.
 void embedding_lookup(Op& op) {
+  if (op.declared(0).dtype == DType::kUnknown) op.set_dtype(0, op.dtype("values"));
   op.set(0, join(op.shape("ids", 1), part(op.shape_at_least("values", 1), 1)));
 }
 

@@ -1,0 +1,2 @@
+add_executable(time_shapes time_shapes.cpp)
+target_link_libraries(time_shapes PRIVATE carina_frontend carina_shape)

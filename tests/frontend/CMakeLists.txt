@@ -1,0 +1,1 @@
+carina_test(frontend carina_frontend)

@@ -1,0 +1,1 @@
+carina_test(ir carina_ir)

@@ -1,0 +1,1 @@
+carina_test(session carina_driver example_operators)

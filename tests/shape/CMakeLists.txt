@@ -1,0 +1,1 @@
+carina_test(shape carina_shape)
