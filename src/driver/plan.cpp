@@ -7,6 +7,7 @@
 #include "isa/payload.h"
 #include "simulator/simulator.h"
 #include "simulator/timing/timing.h"
+#include "support/error.h"
 
 namespace carina::driver {
 namespace {
@@ -79,17 +80,30 @@ void add_steps(Plan& plan, const Partition& parts, const npu::LayerGraph& graph,
 Plan make_plan(ir::Graph graph, const PlanOptions& options, npu::ConstantPool& constants) {
   const isa::Target* target = options.target ? &*options.target : nullptr;
   const Partition parts = partition(graph, options);
-  const npu::Lowered lowered =
-      npu::lower(graph, parts.tasks, {target, options.tensor_alignment, options.interpreted_cpu});
-
   const auto measure = [&](const npu::CommandStream& stream, ByteSpan pool) {
     const sim::Simulator simulator(isa::wrap_payload(*target->npu, stream.words), pool, {.check = false});
     return sim::time_program(simulator.program(), *target).total.cycles;
   };
-  npu::Schedule schedule = npu::schedule(
-      lowered.graph,
-      {target, options.least_sram, options.sram_limit, options.tensor_alignment, options.effort, measure},
-      constants);
+  npu::Lowered lowered;
+  npu::Schedule schedule;
+  const auto attempt = [&](int64_t most_turned_bytes) {
+    lowered = npu::lower(graph, parts.tasks,
+                         {target, options.tensor_alignment, options.interpreted_cpu, most_turned_bytes});
+    schedule = npu::schedule(
+        lowered.graph,
+        {target, options.least_sram, options.sram_limit, options.tensor_alignment, options.effort, measure},
+        constants);
+  };
+  // Turned images are faster but hardly roll, so they must leave room for two of them and some weights.
+  const int64_t turned =
+      options.least_sram ? 0
+                         : std::min(npu::kMostTurnedBytes, options.sram_limit.value_or(INT32_MAX) / 5 * 2);
+  try {
+    attempt(turned);
+  } catch (const Error& error) {
+    if (turned == 0 || error.kind() != ErrorKind::kRefused) throw;
+    attempt(0);
+  }
 
   Plan plan{.graph = std::move(graph),
             .arena_bytes = schedule.arena_bytes,

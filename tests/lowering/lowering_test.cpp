@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "ir/text.h"
+#include "passes/indexing.h"
 #include "support/error.h"
 #include "tests/lowering/harness.h"
 
@@ -42,7 +43,7 @@ int64_t some_axis(Trial& t, ir::WindowAxis& axis, int64_t& input, bool wild) {
   axis.stride = t.between(1, wild && t.between(0, 1) == 0 ? 6 : 2);
   axis.dilation = wild && axis.size < 5 ? t.between(1, 7) : 1;
   axis.pad = t.between(0, axis.extent() / 2) / axis.dilation * axis.dilation;
-  const int64_t outputs = t.one_of({1, 4, 7, 8});
+  const int64_t outputs = t.one_of({1, 3, 4, 8});
   input = std::max<int64_t>((outputs - 1) * axis.stride + axis.extent() - axis.pad - t.between(0, axis.pad),
                             (outputs - 1) * axis.stride + 1);
   return outputs;
@@ -66,6 +67,15 @@ Value convolution(Trial& t, bool wild, int depth, int groups, int multiplier) {
                 height, width, stages);
 }
 
+// Few outputs of a long input, which may be every second channel or longer than an axis.
+Value long_dense(Trial& t) {
+  const int depth = t.one_of({16 * t.between(64, 300), 16 * t.between(64, 300), 70000}),
+            step = t.between(1, 2), units = t.between(1, 5);
+  const Value x = slice_axis(t.input(kInt8, {1, depth * step}), 1, 0, depth, step);
+  return dense(x, t.constant(kInt8, {units, depth}), t.constant(kInt32, {units}),
+               {{t.zero_point(kInt8)}, {}, some_output(t, kInt8, 13)});
+}
+
 Value pooling(Trial& t) {
   ir::Window window;
   Ints dims = {t.between(1, 2), 0, 0, t.between(1, 20)};
@@ -87,6 +97,16 @@ Value arithmetic(Trial& t) {
   const Ints dims = some_dims(t);
   const Value a = t.input(dtype, dims), b = partner(t, dtype, dims);
   return t.between(0, 1) == 0 ? binary(primitive, a, b, stages) : binary(primitive, b, a, stages);
+}
+
+// As TFLite adds, over all pairs of 8-bit values.
+Value every_sum(Trial& t) {
+  Stages stages{{t.zero_point(kInt8), 20, t.scale(t.between(1, 4))},
+                {t.zero_point(kInt8), 20, {1 << 30, 31}},
+                some_output(t, kInt8, 19)};
+  const Value all = t.builder.constant(kInt8, {256}, range(-128, 128));
+  const Value zeros = t.input(kInt8, {256, 256}, 0);
+  return binary(t.one_of({kAdd, kSub}), zeros + all, zeros + reshape(all, {256, 1}), stages);
 }
 
 Value unary_arithmetic(Trial& t) {
@@ -159,8 +179,11 @@ Value reduction(Trial& t) {
 }
 
 Value argmax_of_ties(Trial& t) {
-  const Value x = t.input(any_type(t), t.between(0, 4) == 0 ? Ints{2, t.between(100, 300)} : some_dims(t),
-                          t.one_of({3, 999}));
+  const Value x =
+      t.input(any_type(t),
+              t.between(0, 4) == 0 ? t.one_of<Ints>({{2, t.between(100, 300)}, {40, 41, t.between(12, 33)}})
+                                   : some_dims(t),
+              t.one_of({3, 999}));
   return argmax(x, t.between(0, 1) == 0 ? -1 : t.between(0, x.rank() - 1), t.one_of({kInt32, kInt64}));
 }
 
@@ -213,6 +236,7 @@ Value resizing(Trial& t) {
 // Elementwise operations behind a convolution, which the U85 chains.
 Value chain(Trial& t) {
   Value x = convolution(t, false, t.between(1, 20), 1, t.between(1, 40));
+  if (t.between(0, 1) == 0) x = pool(kMaxPool, x, {{2, 1, 1, 1}, {3, 1, 1, 1}}, x.dim(1), x.dim(2));
   for (int link = t.between(1, 5); link > 0; --link) {
     const Value other = partner(t, x.dtype(), x.dims());
     const ir::Primitive primitive = t.one_of({kAdd, kSub, kMul, kMaximum});
@@ -241,8 +265,10 @@ const Family kFamilies[] = {
     {"Depthwise", [](Trial& t) { return convolution(t, true, 1, t.between(1, 20), t.one_of({1, 1, 3})); }, 4},
     {"Groups",
      [](Trial& t) { return convolution(t, false, t.between(2, 9), t.between(2, 5), t.between(1, 5)); }, 2},
+    {"LongDense", long_dense, 3},
     {"Pooling", pooling, 6},
     {"Arithmetic", arithmetic, 20},
+    {"EverySum", every_sum, 4},
     {"Unary", unary_arithmetic, 10},
     {"Shifts", shifts, 8},
     {"Logic", logic, 6},

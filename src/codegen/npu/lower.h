@@ -24,11 +24,16 @@ struct Location {
   int64_t offset = 0;
 };
 
+inline constexpr int64_t kMostTurnedBytes = 32768;
+
 struct LoweringOptions {
   const isa::Target* target = nullptr;  // none if all tasks are on the host
   int alignment = 16;                   // of what the CPU sees
   // An interpreter runs the calls, and every tensor that it sees needs an operator that writes it.
   bool interpreted_cpu = false;
+  // Images up to this size may be stored with rows and columns exchanged, where that fills micro-blocks
+  // better. Their rows are then longer, so cascades save less.
+  int64_t most_turned_bytes = kMostTurnedBytes;
 };
 
 struct Lowered {

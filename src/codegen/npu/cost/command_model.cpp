@@ -20,7 +20,7 @@ isa::OutputWork output_work(const Operation& operation, bool wide_accumulators) 
     case Kind::kAdd:
     case Kind::kSub: {
       const ir::Scale &a = operation.inputs[0].stage.scale, &b = operation.inputs[1].stage.scale;
-      return a.multiplier == b.multiplier && a.shift == b.shift ? kAdd : kScaledAdd;
+      return a == b || a.shift + b.shift == 0 ? kAdd : kScaledAdd;
     }
     case Kind::kMaxPool: return kMaxPool;
     case Kind::kResizeNearest: return kNearest;

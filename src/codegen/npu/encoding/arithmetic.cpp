@@ -145,7 +145,10 @@ class Derivation {
     if (output_bytes_ == 4) return "the NPU cannot rescale the operands of a 32-bit sum";
     const std::array factors = {whole_factor(operation_.inputs[0].stage),
                                 whole_factor(operation_.inputs[1].stage)};
-    if (factors[0] && factors[1] && use_small_factors(*factors[0], *factors[1])) return {};
+    if (factors[0] && factors[1] && std::max(*factors[0], *factors[1]) <= INT16_MAX) {
+      for (int i = 0; i < 2; ++i) result_.inputs[i].multiplier = *factors[i];
+      return {};
+    }
 
     const int left_shift = input_bytes_ == 1 ? 20 : 15;
     for (int fine = 0; fine < 2; ++fine) {
@@ -157,27 +160,6 @@ class Derivation {
       return {};
     }
     return "the NPU cannot apply these two operand scales exactly";
-  }
-
-  // This form is the faster one. Equal factors that are too large move into the output's shift, if that
-  // leaves every possible result as it is.
-  bool use_small_factors(int64_t a, int64_t b) {
-    const ir::Scale scale = operation_.output.scale();
-    const int excess = std::max<int>(0, std::bit_width(static_cast<uint64_t>(std::max(a, b))) - 15);
-    if (excess > 0) {
-      if (a != b || a >= 1 << 21 || a % (1 << excess) != 0 || input_bytes_ != 1 || scale.shift < excess)
-        return false;
-      for (int64_t sum = -510; sum <= 510; ++sum) {
-        if (ir::apply(scale, result_.rounding, sum * a) !=
-            ir::apply({scale.multiplier, scale.shift - excess}, result_.rounding, sum * (a >> excess))) {
-          return false;
-        }
-      }
-    }
-    result_.inputs = {ScaleRegister{static_cast<uint32_t>(a >> excess)},
-                      {static_cast<uint32_t>(b >> excess)}};
-    result_.output.shift -= excess;
-    return true;
   }
 
   Reason output_scale() {

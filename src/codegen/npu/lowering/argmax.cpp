@@ -4,6 +4,7 @@
 #include "codegen/npu/lowering/shuffle.h"
 #include "codegen/npu/lowering/site.h"
 #include "codegen/npu/lowering/window.h"
+#include "support/math.h"
 
 namespace carina::npu {
 namespace {
@@ -38,13 +39,22 @@ void search_by_keys(LayerBuilder& builder, const Term& x, int axis, const Sink& 
   if (axis != x.data.rank() - 1 || count > 128 || x.data.element_bytes != 1)
     throw Unsupported{"the keys would not fit"};
   const int64_t columns = axis > 0 ? dims[axis - 1] : 1, rows = ir::element_count(dims) / count / columns;
-  Filters filters{.count = count, .weights = std::vector<int16_t>(count, 128)};
-  for (int channel = 0; channel < count; ++channel) filters.biases.push_back(127 - channel);
+  // Channels past the last repeat it, up to a number that halves and thirds bring down to 1.
+  const int depth = count <= 4 || count > 32 ? count : round_up(count, 8);
+  Filters filters{.count = depth, .depth = depth == count ? 1 : count};
+  filters.weights.resize(int64_t{depth} * filters.depth);
+  for (int channel = 0; channel < depth; ++channel) {
+    const int index = std::min(channel, count - 1);
+    filters.weights[channel * filters.depth + index % filters.depth] = 128;
+    filters.biases.push_back(127 - index);
+  }
   const Term values = Term::of(builder.reshape(x.data, {1, rows, columns, count}), x.dtype(),
                                x.dtype() == DType::kUInt8 ? 128 : 0);
-  const Sink keys = temporary(builder, values.data.dims, DType::kInt16, {{{2, 0}}});
-  emit_windowed(builder, with_filters(Kind::kDepthwise, values, std::move(filters), keys), values.data,
-                keys.data);
+  const Sink keys = temporary(builder, {1, rows, columns, depth}, DType::kInt16, {{{2, 0}}});
+  emit_windowed(
+      builder,
+      with_filters(depth == count ? Kind::kDepthwise : Kind::kConv, values, std::move(filters), keys),
+      values.data, keys.data);
 
   const Sink best = temporary(builder, {1, rows, columns, 1}, DType::kInt16);
   reduce(builder, Kind::kMax, keys.term(), {3}, best);

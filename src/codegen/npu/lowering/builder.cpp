@@ -4,41 +4,50 @@
 #include <climits>
 
 #include "codegen/npu/encode.h"
-#include "support/error.h"
+#include "support/math.h"
 
 namespace carina::npu {
 namespace {
 
-// A single column of up to this size is stored and computed as a row, since micro-blocks are wider than high.
-// A larger one stays as it is, so that cascades can roll over it.
-constexpr int64_t kMaxTurnedBytes = 32768;
-
-bool is_small_column(const Layer& layer, const LayerGraph& graph) {
+// Whether the layer's images are stored with rows and columns exchanged. A single column lies like a row.
+bool is_stored_turned(const Layer& layer, const LayerGraph& graph) {
   const Operation& operation = layer.operation;
-  const auto fits = [&](const View& view) {
+  if (operation.upscale != Upscale::kNone || operation.kind >= Kind::kArgMax || layer.output.stride_c != 0)
+    return false;
+  const View& image = layer.output.extent.h * layer.output.extent.w > 1 ? layer.output : layer.inputs[0];
+  if (image.extent.h == 1) return false;
+  if (image.extent.w > 1) return image.stride_y > 0 && image.stride_y < image.stride_x;
+  const auto is_row = [&](const View& view) {
     return view.buffer == kNoBuffer || (view.extent.w == 1 && graph.buffers[view.buffer].shape.h == 1);
   };
-  return layer.output.extent.h > 1 && fits(layer.output) && std::ranges::all_of(layer.inputs, fits) &&
-         operation.window.x == ir::WindowAxis{} && operation.upscale == Upscale::kNone &&
-         operation.kind < Kind::kArgMax;
+  return is_row(layer.output) && std::ranges::all_of(layer.inputs, is_row);
 }
 
-// With rows and columns exchanged.
 Layer turned(Layer layer) {
   const auto turn = [](View& view) {
-    view.extent = {1, view.extent.h, view.extent.c};
-    view.stride_x = view.stride_y;
-    view.stride_y = std::abs(view.stride_x) * view.extent.w;
+    if (view.buffer == kNoBuffer) return;
+    const Strided tensor{view.buffer,
+                         view.element_bytes,
+                         view.offset,
+                         {view.extent.w, view.extent.h, view.extent.c},
+                         {view.stride_x, view.stride_y, view.element_bytes}};
+    view = tensor.view();
   };
   turn(layer.output);
   std::ranges::for_each(layer.inputs, turn);
   Operation& operation = layer.operation;
   std::swap(operation.window.y, operation.window.x);
-  if (operation.filters && operation.filters->height > 1) {
-    Filters filters = *operation.filters;
-    std::swap(filters.height, filters.width);
-    operation.filters = std::make_shared<Filters>(std::move(filters));
+  if (!operation.filters || operation.filters->height * operation.filters->width == 1) return layer;
+  const Filters& filters = *operation.filters;
+  Filters swapped = filters;
+  std::swap(swapped.height, swapped.width);
+  const int64_t taps = int64_t{filters.height} * filters.width;
+  for (int64_t from = 0; from < filters.count * taps; ++from) {
+    const int64_t tap = from % taps,
+                  to = from - tap + tap % filters.width * filters.height + tap / filters.width;
+    std::copy_n(&filters.weights[from * filters.depth], filters.depth, &swapped.weights[to * filters.depth]);
   }
+  operation.filters = std::make_shared<Filters>(std::move(swapped));
   return layer;
 }
 
@@ -84,9 +93,23 @@ Strided LayerBuilder::allocate(const ir::Ints& dims, int element_bytes, const st
   Extent shape = count == 0
                      ? Extent{0, 1, 1}
                      : Extent{static_cast<int>(count / (w * c)), static_cast<int>(w), static_cast<int>(c)};
-  if (shape.w == 1 && count > 0 && count * element_bytes <= kMaxTurnedBytes) std::swap(shape.h, shape.w);
+  if (shape.w == 1 && count > 0 && count * element_bytes <= most_turned_bytes_) std::swap(shape.h, shape.w);
   graph_.buffers.push_back({name.empty() ? origin_.name + " (temporary)" : name, shape, element_bytes});
   return Strided::dense(static_cast<BufferId>(graph_.buffers.size()) - 1, element_bytes, dims);
+}
+
+Strided LayerBuilder::allocate_image(const ir::Ints& dims, int element_bytes, const std::string& name) {
+  const auto padded_area = [&](int64_t height, int64_t width) {
+    int64_t sum = 0;
+    for (const isa::MicroBlock& block : npu().micro_blocks)
+      sum += round_up(height, block.h) * round_up(width, block.w);
+    return sum;
+  };
+  const bool turns = dims[0] == 1 && dims[2] > 1 &&
+                     ir::element_count(dims) * element_bytes <= most_turned_bytes_ &&
+                     padded_area(dims[2], dims[1]) * 100 < padded_area(dims[1], dims[2]) * 93;
+  if (!turns) return allocate(dims, element_bytes, name);
+  return allocate({1, dims[2], dims[1], dims[3]}, element_bytes, name).transposed({0, 2, 1, 3});
 }
 
 Strided LayerBuilder::constant(const ir::Tensor& tensor) {
@@ -124,7 +147,7 @@ void LayerBuilder::emit(const Operation& operation, std::vector<Strided> inputs,
     extents.push_back(layer.inputs.back().extent);
   }
   if (auto reason = why_illegal(npu(), operation, extents, layer.output.extent)) throw Unsupported{*reason};
-  if (is_small_column(layer, graph_)) {
+  if (is_stored_turned(layer, graph_)) {
     Layer row = turned(layer);
     for (Extent& extent : extents) std::swap(extent.h, extent.w);
     if (!why_illegal(npu(), row.operation, extents, row.output.extent)) layer = std::move(row);

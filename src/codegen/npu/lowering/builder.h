@@ -23,15 +23,18 @@ class LayerBuilder {
   using Way = std::function<void()>;
 
   // Without a target it can only allocate. Unless it `weighs_costs`, it takes the first way that works.
-  LayerBuilder(LayerGraph& graph, const isa::Target* target, bool weighs_costs = true)
-      : graph_(graph), target_(target), weighs_costs_(weighs_costs) {}
+  LayerBuilder(LayerGraph& graph, const isa::Target* target, bool weighs_costs, int64_t most_turned_bytes = 0)
+      : graph_(graph), target_(target), weighs_costs_(weighs_costs), most_turned_bytes_(most_turned_bytes) {}
 
   const isa::Target& target() const { return *target_; }
   const isa::Accelerator& npu() const { return *target_->npu; }
   bool is_u85() const { return npu().family == isa::Family::kU85; }
+  bool weighs_costs() const { return weighs_costs_; }
   void set_origin(const ir::Origin& origin) { origin_ = origin; }
 
   Strided allocate(const ir::Ints& dims, int element_bytes, const std::string& name = "");
+  // For [N,H,W,C], with the longer side along x if the NPU is faster so.
+  Strided allocate_image(const ir::Ints& dims, int element_bytes, const std::string& name);
   Strided constant(const ir::Tensor& tensor);
   Strided constant(ir::DType dtype, const ir::Ints& dims, const ir::Ints& values);
 
@@ -86,6 +89,7 @@ class LayerBuilder {
   LayerGraph& graph_;
   const isa::Target* target_;
   bool weighs_costs_;
+  int64_t most_turned_bytes_;
   ir::Origin origin_;
 };
 

@@ -7,6 +7,18 @@
 namespace carina::npu {
 namespace {
 
+// A copy, rescale or table can be a link only as a sum with 0.
+Layer as_elementwise(Layer layer) {
+  Operation& operation = layer.operation;
+  if (layer.host || operation.kind != Kind::kSumPool || operation.window != ir::Window{} ||
+      operation.upscale != Upscale::kNone)
+    return layer;
+  operation.kind = Kind::kAdd;
+  operation.inputs.push_back({.dtype = operation.inputs[0].dtype, .scalar = 0});
+  layer.inputs.emplace_back();
+  return layer;
+}
+
 // The operand through which `next` could take the result of `head` on chip.
 std::optional<int> chained_operand(const Layer& head, const Layer& next, const isa::Accelerator& npu) {
   if (head.host || next.host || head.output.extent != next.output.extent) return {};
@@ -35,16 +47,17 @@ void form_chains(LayerGraph& graph, const isa::Accelerator& npu) {
   std::vector<Layer> layers;
   for (Layer& layer : graph.layers) {
     const bool may_chain = !layers.empty() && is_private(layers.back().output.buffer);
-    const std::optional<int> operand = may_chain ? chained_operand(layers.back(), layer, npu) : std::nullopt;
+    Layer next = may_chain ? as_elementwise(layer) : Layer{};
+    const std::optional<int> operand = may_chain ? chained_operand(layers.back(), next, npu) : std::nullopt;
     if (!operand) {
       layers.push_back(std::move(layer));
       continue;
     }
     Layer& head = layers.back();
-    Link link{std::move(layer.operation), *operand};
-    if (layer.inputs.size() == 2 && layer.inputs[1 - *operand].buffer != kNoBuffer) {
+    Link link{std::move(next.operation), *operand};
+    if (next.inputs.size() == 2 && next.inputs[1 - *operand].buffer != kNoBuffer) {
       link.input = static_cast<int>(head.inputs.size());
-      head.inputs.push_back(layer.inputs[1 - *operand]);
+      head.inputs.push_back(next.inputs[1 - *operand]);
     }
     head.chain.push_back(std::move(link));
     head.output = layer.output;

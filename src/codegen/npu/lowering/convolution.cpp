@@ -78,11 +78,41 @@ Windowed with_channels_as_taps(LayerBuilder& builder, Windowed work) {
   return {work.operation, builder.reshape(work.input, {1, output->dims[1], taps, dims[3] / taps}), *output};
 }
 
+constexpr int kLanes = 16;
+
+// The weight stream pads a few outputs to a whole micro-block. For one long input that costs much flash, so
+// each output is instead a depthwise sum over lanes of the input, and then a sum of the lanes.
+void emit_dot_products(LayerBuilder& builder, const Windowed& work) {
+  const Operation& whole = work.operation;
+  const Filters& filters = *whole.filters;
+  const int taps = filters.depth / kLanes;
+  const Term x{whole.inputs[0], builder.reshape(work.input, {1, 1, taps, kLanes})};
+  for (int channel = 0; channel < filters.count; ++channel) {
+    Filters lanes{.count = kLanes, .width = taps, .biases = {filters.biases[channel]}};
+    for (int i = 0; i < filters.depth; ++i) {
+      lanes.weights.push_back(
+          filters.weights[int64_t{channel} * filters.depth + i % taps * kLanes + i / taps]);
+    }
+    const Sink sums = temporary(builder, {1, 1, 1, kLanes}, DType::kInt32);
+    emit_plainly(builder, {with_filters(Kind::kDepthwise, x, std::move(lanes), sums), x.data, sums.data});
+    Sink sink{work.output.sliced(3, channel, 1), whole.output_type, whole.output, whole.table};
+    sink.stage.scales = {filters.scales[channel]};
+    emit_plainly(builder, {sink.operation(Kind::kReduceSum, {sums.term()}), sums.data, sink.data});
+  }
+}
+
 void emit_dense(LayerBuilder& builder, const Windowed& work) {
   const auto emit = [&](const Windowed& way) {
     emit_windowed(builder, way.operation, way.input, way.output);
   };
   if (work.input.dims[3] > kMaxAxis) return emit(with_channels_as_taps(builder, work));
+  const int64_t depth = work.input.dims[3];
+  if (ir::element_count(work.input.dims) == depth &&
+      ir::element_count(work.output.dims) == work.output.dims[3] && work.output.dims[3] <= 4 &&
+      work.operation.window == ir::Window{} && work.input.element_bytes == 1 && depth >= 1024 &&
+      depth % kLanes == 0) {
+    return builder.choose({[&] { emit(work); }, [&] { emit_dot_products(builder, work); }});
+  }
   const int64_t step = work.input.strides[3] / work.input.element_bytes;
   if (work.input.has_adjacent_channels() || step < 2 || step > 4 || !builder.is_complete(work.input.buffer))
     return emit(work);
@@ -94,8 +124,16 @@ void emit_groups(LayerBuilder& builder, Windowed work) {
   const int groups = static_cast<int>(work.input.dims[3]) / all->depth, group_size = all->count / groups;
   if (groups == 1) return emit_dense(builder, work);
   if (all->depth == 1 && group_size == 1) {
-    work.operation.kind = Kind::kDepthwise;
-    return emit_windowed(builder, work.operation, work.input, work.output);
+    const auto emit = [&](Kind kind, const std::shared_ptr<const Filters>& filters) {
+      work.operation.kind = kind;
+      work.operation.filters = filters;
+      emit_windowed(builder, work.operation, work.input, work.output);
+    };
+    if (groups > 8) return emit(Kind::kDepthwise, all);
+    // So few channels may fill the array better as one dense convolution.
+    return builder.choose(
+        {[&] { emit(Kind::kDepthwise, all); },
+         [&] { emit(Kind::kConv, std::make_shared<Filters>(bundle_groups(*all, 1, 0, groups))); }});
   }
   // The array takes 8 input channels at a time, so thin groups share a convolution at no cost.
   const int bundled = std::max(1, 8 / all->depth);

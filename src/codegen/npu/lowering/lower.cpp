@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "codegen/npu/lowering/chains.h"
+#include "codegen/npu/lowering/scalars.h"
 #include "codegen/npu/lowering/site.h"
 #include "support/error.h"
 
@@ -24,7 +25,7 @@ class GraphLowering {
         tasks_(tasks),
         options_(options),
         uses_(graph),
-        builder_(result_.graph, options.target),
+        builder_(result_.graph, options.target, true, options.most_turned_bytes),
         values_(graph.tensors.size()),
         homes_(graph.tensors.size()),
         seen_by_host_(uses_.escapes),
@@ -45,7 +46,8 @@ class GraphLowering {
       buffer_of(value(id)).host_visible = true;
     }
     for (const TensorId id : graph_.outputs) buffer_of(value(id)).is_output = true;
-    if (options_.target != nullptr) form_chains(result_.graph, *options_.target->npu);
+    if (options_.target != nullptr)
+      builder_.is_u85() ? form_chains(result_.graph, builder_.npu()) : gather_scalars(result_.graph);
     return std::move(result_);
   }
 
@@ -122,7 +124,24 @@ class GraphLowering {
     }
   }
 
-  Strided destination(TensorId id) { return homes_[id] ? *homes_[id] : allocate_for(builder_, graph_[id]); }
+  // Whether only layers that take an image with any strides touch this tensor.
+  bool may_be_turned(TensorId id) const {
+    const auto takes_any_image = [&](int node) {
+      const std::optional<Primitive> primitive = ir::primitive_of(graph_.nodes[node]);
+      return npu_run_[node] >= 0 && (primitive <= Primitive::kAveragePool ||
+                                     primitive == Primitive::kReduce || ir::is_elementwise(*primitive));
+    };
+    return !seen_by_host_[id] && graph_[id].rank() == 4 && takes_any_image(uses_.producer[id]) &&
+           std::ranges::all_of(uses_.consumers[id], takes_any_image);
+  }
+
+  Strided destination(TensorId id) {
+    if (homes_[id]) return *homes_[id];
+    const ir::Tensor& tensor = graph_[id];
+    return may_be_turned(id)
+               ? builder_.allocate_image(tensor.dims(), ir::size_of(tensor.dtype()), tensor.name)
+               : allocate_for(builder_, tensor);
+  }
 
   // Whether a call needs no kernel, since its result already lies in memory.
   bool becomes_view(const ir::Node& node) {

@@ -26,25 +26,33 @@ class PRelu {
   }
 
   void lower() {
-    if (slopes_ == ir::Ints{1} && !builder_.why_fails([&] { use_leaky_relu(); })) return;
+    if (slopes_ == ir::Ints{1} &&
+        !builder_.why_fails([&] { use_leaky_relu(negative_stage_.scale(), sink_); }))
+      return;
     const bool provable = !slopes_.empty() && ir::size_of(x_.dtype()) == 1 && ir::size_of(type_) == 1;
     if (!provable) return add_both_sides();
     const int zero = sink_.stage.zero_point, lowest = finished(sink_.stage, INT32_MIN);
     const auto positive_or_lowest = [&](int value) {
       return value < 0 ? lowest : finished(sink_.stage, value);
     };
-    const bool scales_itself =
-        sink_.stage.rounding == ir::Rounding::kDouble &&
+    const bool below_one =
         maximum_is_exact([&](int value) { return finished(sink_.stage, value); }, INT32_MAX);
-    if (scales_itself && !builder_.why_fails([&] { take_maximum_with_input(); })) return;
+    if (below_one && sink_.stage.rounding == ir::Rounding::kDouble &&
+        !builder_.why_fails([&] { take_maximum_with_input(); }))
+      return;
 
-    Sink positive = temporary(builder_, x_.data.dims, type_);
-    positive.table =
-        tabulate(x_.dtype(), [&](int32_t x) { return positive_or_lowest(x - x_.input.stage.zero_point); });
-    apply_directly(builder_, Kind::kSumPool, {x_.unstaged()}, positive);
+    Sink positive = temporary(builder_, x_.data.dims, type_, sink_.stage);
+    if (below_one) {
+      rescale(builder_, x_, positive);
+    } else if (builder_.why_fails([&] { use_leaky_relu({1024, 0}, positive); })) {
+      positive.stage = {};
+      positive.table =
+          tabulate(x_.dtype(), [&](int32_t x) { return positive_or_lowest(x - x_.input.stage.zero_point); });
+      apply_directly(builder_, Kind::kSumPool, {x_.unstaged()}, positive);
+    }
     // Slopes above 1 would win on the positive side. A clamp stops them unless other slopes are negative.
     Term factor = x_;
-    if (!maximum_is_exact(positive_or_lowest, INT32_MAX)) {
+    if (!below_one && !maximum_is_exact(positive_or_lowest, INT32_MAX)) {
       if (maximum_is_exact(positive_or_lowest, zero)) {
         negative_stage_.max = std::clamp<double>(zero, negative_stage_.min, negative_stage_.max);
       } else {
@@ -110,10 +118,10 @@ class PRelu {
     apply_directly(builder_, Kind::kMax, {negative, scaled}, sink);
   }
 
-  void use_leaky_relu() {
-    Operation operation = sink_.operation(Kind::kLeakyRelu, {x_});
-    operation.negative_scale = negative_stage_.scale();
-    builder_.map(operation, {x_.data}, sink_.data);
+  void use_leaky_relu(ir::Scale negative_scale, const Sink& sink) {
+    Operation operation = sink.operation(Kind::kLeakyRelu, {x_});
+    operation.negative_scale = negative_scale;
+    builder_.map(operation, {x_.data}, sink.data);
   }
 
   // One of the two is always the zero point.

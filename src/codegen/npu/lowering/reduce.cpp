@@ -129,11 +129,31 @@ class Reducer {
     });
   }
 
+  // Seen as rows of thinner pixels, a pool with the NPU's stride of 2 or 3 leaves a half or a third of the
+  // channels.
+  Term pool_channels(Term x) {
+    const int64_t rows = x.data.dims[0], columns = x.data.dims[1];
+    for (const int factor : {3, 2}) {
+      while (x.data.dims[2] % factor == 0) {
+        const int64_t depth = x.data.dims[2] / factor;
+        const auto input = x.data.reshaped({1, rows, columns * factor, depth});
+        if (!input || columns * factor > kMaxAxis) return x;
+        const Sink pooled = temporary(builder_, {rows, columns, depth}, x.dtype());
+        Operation operation = pooled.operation(Kind::kMaxPool, {x.unstaged()});
+        operation.window.x = {factor, factor};
+        emit_plainly(builder_, {operation, *input, pooled.data.with_rank(4)});
+        x = x.seen_as(pooled.data);
+      }
+    }
+    return x;
+  }
+
   void halve() {
     const int axis = r_.inner == 1 ? 2 : 1;
     ir::Ints dims = r_.inner == 1 ? ir::Ints{r_.outer / r_.columns, r_.columns, r_.count}
                                   : ir::Ints{r_.outer, r_.count, r_.inner};
-    const Term x = input(dims);
+    Term x = input(dims);
+    if (kind_ == Kind::kMax && axis == 2 && x.data.element_bytes <= 2) x = pool_channels(x);
     dims[axis] = 1;
     write(dims, [&](const Sink& sink) { reduce_by_halving(builder_, kind_, x, axis, sink); });
   }

@@ -190,10 +190,10 @@ void resize_nearest(LayerBuilder& builder, const Strided& input, const Samples& 
 void resize_bilinear(LayerBuilder& builder, const Term& x, const Samples& rows, const Samples& columns,
                      Sink sink) {
   const int bits = rows.bits + columns.bits;
-  if (!builder.why_fails([&] { resize_natively(builder, Kind::kResizeBilinear, x, rows, columns, sink); }))
-    return;
+
   if (!builder.why_fails([&] {
-        builder.choose({[&] { blend(builder, x, rows, columns, bits, sink); },
+        builder.choose({[&] { resize_natively(builder, Kind::kResizeBilinear, x, rows, columns, sink); },
+                        [&] { blend(builder, x, rows, columns, bits, sink); },
                         [&] { blend_in_turn(builder, x, rows, columns, sink); }});
       })) {
     return;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "codegen/npu/lowering/sums.h"
+
 namespace carina::npu {
 namespace {
 
@@ -15,7 +17,12 @@ int32_t staged(const ir::InputStage& stage, int64_t value) {
 void map_terms(LayerBuilder& builder, Kind kind, const std::vector<Term>& terms, const Sink& sink) {
   std::vector<Strided> inputs;
   for (const Term& term : terms) inputs.push_back(term.input.scalar ? Strided{} : term.data);
-  builder.map(sink.operation(kind, terms), inputs, sink.data);
+  Operation operation = sink.operation(kind, terms);
+  const bool sums = kind == Kind::kAdd || kind == Kind::kSub;
+  if (sums && !builder.is_u85() && builder.weighs_costs() && sink.data.element_bytes <= 2) {
+    operation = with_whole_factors(operation).value_or(operation);
+  }
+  builder.map(operation, inputs, sink.data);
 }
 
 ir::Ints broadcast_dims(const std::vector<Term>& terms) {
