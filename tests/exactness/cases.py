@@ -66,7 +66,7 @@ def plain_integers(m):
     return [
         *[
             m.op(name, [a, b], m.like(a))
-            for name in "ADD SUB MUL DIV FLOOR_DIV FLOOR_MOD BITWISE_XOR".split()
+            for name in ["ADD", "SUB", "MUL", "DIV", "FLOOR_DIV", "FLOOR_MOD", "BITWISE_XOR"]
         ],
         *[m.op(name, [a], m.like(a)) for name in ("NEG", "SIGN", "ABS")],
         m.op("RIGHT_SHIFT", [a, [[0, 1, 2, 3, 40, -1]] * 4], m.like(a)),
@@ -186,7 +186,7 @@ def float_reductions(m):
     return [
         *[
             m.op(name, [x, [0, -1]], m.like(x, [3]))
-            for name in "MEAN SUM REDUCE_MAX REDUCE_MIN REDUCE_PROD".split()
+            for name in ["MEAN", "SUM", "REDUCE_MAX", "REDUCE_MIN", "REDUCE_PROD"]
         ],
         *[
             m.op(name, [x, 1], m.tensor([2, 4], "int64"), output_type="INT64")
@@ -313,6 +313,51 @@ def softmax_extremes(m):
     results = [("int8", 2**-8, -128), ("int16", 2**-16, -32768)]
     return [
         m.op("SOFTMAX", [x], m.tensor(x.shape, *result), beta=1.0) for x in operands for result in results
+    ]
+
+
+def beyond_the_npus_limits(m):
+    def small(*shape, dtype="int8"):
+        return m.input(shape, dtype, 0.05, 3 * (dtype == "int8"))
+
+    def weighted(name, x, shape, result, **options):
+        axis = 3 * (name == "DEPTHWISE_CONV_2D")
+        filters, bias, scale = m.weights(x, shape, axis, np.prod(shape) // shape[axis])
+        return m.op(name, [x, filters, bias], m.like(x, result, scale=scale), **options)
+
+    long, image, row = small(1, 1, 70_000, 2), small(1, 300, 290, 2), small(2, 70_000)
+    deep, wide = small(1, 3, 5, 700), small(1, 90, 60, 3, dtype="int16")
+    unit = {"stride_h": 1, "stride_w": 1}
+    pool = {"filter_height": 280, "filter_width": 270, "stride_h": 100, "stride_w": 130}
+    return [
+        m.op("ADD", [long, long], m.like(long, scale=0.08)),
+        m.op("MEAN", [image, [1, 2]], m.like(image, [1, 2], scale=4e-4, zero_point=0)),
+        m.op("MEAN", [row, [1]], m.like(row, [2], scale=4e-3)),
+        m.op("SUM", [wide, [1, 2]], m.like(wide, [1, 3], scale=5.0)),
+        m.op("REDUCE_MAX", [deep, [3]], m.like(deep, [1, 3, 5])),
+        *[m.op("ARG_MAX", [x, 3], m.tensor(x.shape[:3], I32), output_type="INT32") for x in (deep, long)],
+        *[
+            m.op(f"{kind}_POOL_2D", [image], m.like(image, [1, 3, 3, 2]), **pool)
+            for kind in ("AVERAGE", "MAX")
+        ],
+        m.op(
+            "SOFTMAX", [m.input([2, 3000], "int8", 0.2)], m.tensor([2, 3000], "int8", 2**-8, -128), beta=1.0
+        ),
+        weighted("FULLY_CONNECTED", row, [3, 70_000], [2, 3]),
+        weighted("CONV_2D", long, [2, 1, 3, 2], [1, 1, 70_000, 2], **unit),
+        weighted("CONV_2D", image, [2, 70, 66, 2], [1, 8, 5, 2], stride_h=40, stride_w=70),
+        weighted(
+            "CONV_2D", wide, [2, 3, 3, 3], [1, 90, 60, 2], dilation_h_factor=40, dilation_w_factor=9, **unit
+        ),
+        weighted(
+            "DEPTHWISE_CONV_2D",
+            image,
+            [1, 290, 1, 2],
+            [1, 43, 58, 2],
+            stride_h=7,
+            stride_w=5,
+            depth_multiplier=1,
+        ),
     ]
 
 
@@ -487,6 +532,7 @@ NPU_CASES = [
     curves16,
     tabulated,
     softmax_extremes,
+    beyond_the_npus_limits,
     integer_lstms,
     integer_svdfs,
     resource_variables,

@@ -356,7 +356,7 @@ def through_float(m, x):
 
 @layer(weight=2)
 def softmax(m, x):
-    need(1e-5 < x.scale < 4)
+    need(1e-5 < x.scale < 4 and x.shape[3] < 512)
     dtype = "int16" if x.dtype == "int8" and m.chance(0.2) else x.dtype
     least, steps = int(np.iinfo(dtype).min), 256 ** np.dtype(dtype).itemsize
     y = m.like(x, scale=1 / 32768) if x.dtype == "int16" else m.tensor(x.shape, dtype, 1 / steps, least)
@@ -601,3 +601,36 @@ def delay_line(m, x):
         [],
     )
     return longer
+
+
+@layer(SIGNED, 3)
+def other_rank(m, x):
+    """One operator on the same elements with one to six axes."""
+    shape, left = [], math.prod(x.shape)
+    for _ in range(m.between(0, 5)):
+        shape.append(m.pick(*[n for n in range(1, min(left, 24) + 1) if left % n == 0]))
+        left //= shape[-1]
+    shape.insert(m.between(0, len(shape)), left)
+    x, axis = m.op("RESHAPE", [x, shape], m.like(x, shape)), m.between(0, len(shape) - 1)
+    op = m.pick("ADD", "MEAN", "TRANSPOSE", "CONCATENATION")
+    if op == "ADD":
+        values = random_array(m.rng, [m.pick(1, size) for size in shape[axis:]], x.dtype)
+        y = m.op(
+            op,
+            [x, m.constant(values, x.scale * 0.7)],
+            m.result(shape, x.dtype, x.scale),
+            pot_scale_int16=False,
+        )
+    elif op == "MEAN":
+        y = m.op(
+            op,
+            [x, [axis]],
+            m.result([*shape[:axis], 1, *shape[axis + 1 :]], x.dtype, x.scale),
+            keep_dims=True,
+        )
+    elif op == "TRANSPOSE":
+        order = m.rng.permutation(len(shape)).tolist()
+        y = m.op(op, [x, order], m.like(x, [shape[i] for i in order]))
+    else:
+        y = m.op(op, [x, x], m.moved(x, [*shape[:axis], 2 * shape[axis], *shape[axis + 1 :]]), axis=axis)
+    return reshape(m, y)

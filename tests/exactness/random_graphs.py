@@ -17,8 +17,21 @@ from tests.exactness.layers import LAYERS, DoesNotFit, RandomModel
 from tests.oracle import assert_same, random_inputs, run_oracle
 
 # What image networks are made of. Long chains of these are what the scheduler cuts into stripes.
-IMAGE_LAYERS = """conv pointwise depthwise pool add_or_subtract concatenate pad resize hard_swish prelu
-    inverted_residual squeeze_and_excite shuffle_unit""".split()
+IMAGE_LAYERS = [
+    "conv",
+    "pointwise",
+    "depthwise",
+    "pool",
+    "add_or_subtract",
+    "concatenate",
+    "pad",
+    "resize",
+    "hard_swish",
+    "prelu",
+    "inverted_residual",
+    "squeeze_and_excite",
+    "shuffle_unit",
+]
 
 
 def add_layer(model, name, x):
@@ -74,10 +87,21 @@ def compile_with_some_budget(source, output, accelerator, rng):
     return program
 
 
+def extremes(array, rng):
+    limits = np.iinfo(array.dtype)
+    return np.where(rng.random(array.shape) < rng.choice([0, 0.1, 0.5, 1]), limits.min, limits.max).astype(
+        array.dtype
+    )
+
+
 def check_seed(seed, folder, cpu_effort=None):
     """Two consecutive runs on an NPU; with an effort, also on the CPU alone."""
     content, rng = random_graph(seed), np.random.default_rng(seed)
-    runs = [random_inputs(content, rng) for _ in range(2)]
+    first = random_inputs(content, rng)
+    runs = [
+        first,
+        [extremes(array, rng) for array in first] if rng.random() < 0.3 else random_inputs(content, rng),
+    ]
     expected = run_oracle(content, runs)
     source = folder / "random.tflite"
     source.write_bytes(content)
@@ -95,6 +119,8 @@ def check_seeds(seeds, cpu_every, progress, failures):
     with tempfile.TemporaryDirectory() as folder:
         for seed in seeds:
             progress.value = seed
+            if seed % 500 == 0:
+                print(f"at seed {seed}", file=sys.stderr, flush=True)
             try:
                 check_seed(seed, Path(folder), 1 if seed % cpu_every == 0 else None)
             except (AssertionError, carina.Error) as error:
