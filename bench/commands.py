@@ -1,9 +1,7 @@
 """Time and memory of each command, on a tiny model and on four of ten times the usual size."""
 
 import argparse
-import os
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
@@ -12,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bench.common import CARINA, DATA, ROOT, carina, print_table
+from bench.common import CARINA, DATA, ROOT, carina, print_table, timed
 from tests.cli.models import conv
 from tests.tflite_model import Model
 
@@ -46,22 +44,17 @@ CASES = {
 
 def measure(*words: object) -> tuple[float, float, int]:
     """Wall seconds, CPU seconds and peak MiB of one command."""
-    start = time.perf_counter()
-    process = subprocess.Popen([CARINA, *map(str, words)], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status != 0:
-        sys.exit(f"carina {words[0]} failed")
-    return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss // 1024
+    # Linux counts a parent's memory towards its children's peak, so the parent has to be small.
+    with tempfile.NamedTemporaryFile("r") as peak:
+        return *timed("/usr/bin/time", "--format=%M", "--output", peak.name, CARINA, *words), int(
+            peak.read()
+        ) // 1024
 
 
 def time_commands(case: str, folder: Path) -> Iterator[list[object]]:
     build, options = CASES[case]
     model, package = folder / "model.tflite", folder / "model.carina"
-    # Linux counts a parent's peak memory towards its children, so the model is built in a child too.
-    if os.fork() == 0:
-        model.write_bytes(build())
-        os._exit(0)
-    os.wait()
+    model.write_bytes(build())
     for command in (
         ["shapes", model],
         ["compile", model, "-o", package, *options],

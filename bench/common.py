@@ -2,8 +2,10 @@
 
 import json
 import os
+import resource
 import subprocess
 import sys
+import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -27,6 +29,19 @@ def call(*command: object) -> str:
     if result.returncode != 0:
         raise CommandError(result)
     return result.stdout
+
+
+def timed(*command: object) -> tuple[float, float]:
+    """The wall and CPU seconds of a whole process."""
+
+    def clocks() -> tuple[float, float]:
+        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return time.perf_counter(), usage.ru_utime + usage.ru_stime
+
+    wall, cpu = clocks()
+    call(*command)
+    wall_after, cpu_after = clocks()
+    return wall_after - wall, cpu_after - cpu
 
 
 def carina(*arguments: object) -> dict[str, Any]:

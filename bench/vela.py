@@ -3,15 +3,13 @@
 import argparse
 import hashlib
 import json
-import resource
 import tempfile
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import geometric_mean
 
-from bench.common import CARINA, DATA, VELA, CommandError, call, carina, integer_models, print_table
+from bench.common import CARINA, DATA, VELA, CommandError, carina, integer_models, print_table, timed
 
 CONFIGURATIONS = {
     "A": ("ethos-u55-128", "Ethos_U55_High_End_Embedded", "Shared_Sram"),
@@ -48,19 +46,6 @@ class Pair:
     def comparable(self) -> bool:
         """With different work on the CPU, NPU cycles compare nothing."""
         return self.vela.cpu_operators == self.ours.cpu_operators
-
-
-def timed(*command: object) -> tuple[float, float]:
-    """The wall and CPU seconds of a whole process."""
-
-    def clocks() -> tuple[float, float]:
-        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-        return time.perf_counter(), usage.ru_utime + usage.ru_stime
-
-    wall, cpu = clocks()
-    call(*command)
-    wall_after, cpu_after = clocks()
-    return wall_after - wall, cpu_after - cpu
 
 
 class Bench:
@@ -145,7 +130,7 @@ def print_pairs(title: str, pairs: list[Pair]) -> None:
 
 
 def print_floors(pairs: list[Pair]) -> None:
-    """The least cycles that each resource allows for our streams, and what our cycles are spent waiting for."""
+    """The least cycles that each resource allows for our streams, and what our cycles wait for."""
     causes = sorted({cause for pair in pairs for cause in pair.ours.bounded_by})
 
     def row(model: str, ours: Result) -> list[object]:

@@ -9,7 +9,6 @@ import subprocess
 import warnings
 from pathlib import Path
 
-warnings.simplefilter("ignore", UserWarning)  # TensorFlow's, about its own future
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
 
@@ -63,6 +62,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path, nargs="?", default=Path("output/digits"))
     folder = parser.parse_args().folder
     folder.mkdir(parents=True, exist_ok=True)
+    warnings.simplefilter("ignore", UserWarning)  # TensorFlow's, about its own future
 
     digits = load_digits()
     images = (digits.images[..., None] / 16).astype(np.float32)

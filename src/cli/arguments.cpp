@@ -226,9 +226,7 @@ class Parser {
         ->allow_extra_args(false);
     flag("--per-operator,--verbose-performance", a_.per_operator, "Show each operator's cycles");
     option(
-        "--print-ir", "PASS",
-        "Print the graph after import, specialize, builtins, quantize, expand, fold, layout, affine, "
-        "simplify or all",
+        "--print-ir", "PASS", "Print the graph after a pass, such as expand, or after all",
         [&](const std::string& pass) { a_.print_ir = choose("--print-ir", pass, choices_["--print-ir"]); });
     text("--list-configs", "FILE", a_.list_configs, "List the systems and memory modes of a vela.ini");
     flag("--supported-ops-report", a_.supported_ops_report,

@@ -18,7 +18,7 @@ struct Arguments {
 
   std::string model, compiled, against, input, output, output_dir, trace;
   driver::CompileOptions options;
-  std::string output_format = "tflite";
+  std::string output_format;
   std::optional<std::string> print_ir;  // a pass, or "all"
   bool dry_run = false, per_operator = false, commands = false, strict = false, no_check = false;
   bool list_config_files = false, supported_ops_report = false;

@@ -34,6 +34,9 @@ int run(const Arguments& arguments) {
   const auto arrays = read_inputs(arguments);
   const auto program = driver::read_program(
       arguments.compiled, {arguments.options.system, std::max(arguments.threads, 1), !arguments.no_check});
+  if (program->description().format == driver::Format::kTflite && !program->description().target) {
+    print_message("note", arguments.compiled + " has no \"ethos-u\" operator, so all of it runs on the CPU");
+  }
   std::vector<std::pair<std::string, ByteSpan>> files;
   Bytes outputs;
   std::string trace;

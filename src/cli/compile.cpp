@@ -53,8 +53,10 @@ int compile(const Arguments& arguments) {
   driver::CompileOptions options = arguments.options;
   options.note = [&](const std::string& note) { print_message("note", extras.notes.emplace_back(note)); };
   for (const std::string& note : arguments.notes) options.note(note);
-  if (!arguments.output.empty() && !arguments.output_dir.empty())
-    options.note("--output-dir does not apply beside -o");
+  if (!arguments.output.empty()) {
+    if (!arguments.output_dir.empty()) options.note("--output-dir does not apply beside -o");
+    if (!arguments.output_format.empty()) options.note("--output-format does not apply beside -o");
+  }
   if (arguments.print_ir) {
     options.print_ir = [&](std::string_view pass, const std::string& text) {
       if (arguments.print_ir == "all" || arguments.print_ir == pass)

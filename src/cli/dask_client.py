@@ -1,7 +1,7 @@
 """Runs the jobs of `carina sweep` on a Dask cluster.
 
-Standard input is one JSON object with the scheduler's address, the client's executable and the jobs. Each line
-of standard output is one job's result. Workers get the files from here, so they need share no file system.
+Standard input is one JSON object with the scheduler's address, the client's executable and the jobs.
+Each line of standard output is one job's result. Workers get the files from here, not from a shared disk.
 """
 
 import json

@@ -22,6 +22,7 @@ void check_options(const Compilation& compilation, size_t profiles) {
     usage_error("--cpu-tensor-alignment must be a power of two from 16 up, not {}", options.tensor_alignment);
   }
   if (options.arena_cache_size.value_or(0) < 0) usage_error("--arena-cache-size must not be negative");
+  if (options.effort < 0 || options.effort > 3) usage_error("--effort is 0 to 3, not {}", options.effort);
   if (options.self_test && options.format != Format::kLibrary) usage_error("--self-test needs a .a output");
   if (!options.cpu_types.empty() && options.format != Format::kTflite) {
     usage_error("--ignore-ops needs a .tflite output");

@@ -45,7 +45,7 @@ struct CompileOptions {
   std::vector<std::string> cpu_types;  // operator types to keep off the NPU, such as "SOFTMAX"
   bool self_test = false;              // a library carries one input and its expected output
   bool pareto = false;                 // also find the curve of cycles against SRAM
-  bool as_reference = false;           // no rewrites, and kernels that are quick to compile
+  bool as_reference = false;           // no rewrites, so that the result can check them
 
   // Shown the text of the graph after each pass.
   std::function<void(std::string_view pass, const std::string& text)> print_ir;

@@ -52,14 +52,12 @@ PackageContents package_contents(const Compilation& compilation) {
           .constants = compilation.constants.bytes(),
           .npu = compilation.target ? compilation.target->npu : nullptr,
           .cpu = cpu_options(compilation),
-          .metadata = encode_metadata(describe(compilation))};
+          .metadata = compress_metadata(encode_metadata(describe(compilation)))};
 }
 
 // The expected outputs come from the same plans, with kernels for this machine and the simulator.
 void add_self_test(const Compilation& compilation, LibraryOptions& library) {
-  PackageContents contents = package_contents(compilation);
-  contents.cpu = {.tune_above = cpu::kTuneHeavy};
-  const std::unique_ptr<Program> program = load_program(write_package(contents));
+  const auto program = load_program(write_package_for(compilation, {.tune_above = cpu::kTuneHeavy}));
   library.test_inputs = random_inputs(program->profiles()[0]);
   library.test_outputs = program->make_runner()->run(library.test_inputs);
 }
@@ -79,13 +77,19 @@ std::vector<std::string> save_artifact(const Compilation& compilation, const std
 
 }  // namespace
 
+Bytes write_package_for(const Compilation& compilation, const cpu::Options& kernels) {
+  PackageContents contents = package_contents(compilation);
+  contents.cpu = kernels;
+  return write_package(contents);
+}
+
 cpu::Options cpu_options(const Compilation& compilation) {
   const CompileOptions& options = compilation.options;
   const bool beside_npu = compilation.target.has_value();
   const char* default_host = beside_npu && options.format == Format::kLibrary ? "cortex-m55" : "native";
   // Beside the simulator, the speed of a host's kernels is not worth their compile time.
   const bool plain =
-      options.as_reference || options.effort == 0 || (beside_npu && options.format == Format::kPackage);
+      options.effort == 0 || (beside_npu && options.format == Format::kPackage && options.host.empty());
   return {package::parse_host(options.host.empty() ? default_host : options.host),
           plain ? cpu::kTuneHeavy : cpu::kTuneAll};
 }
@@ -122,7 +126,7 @@ Description describe(const Compilation& compilation) {
 Bytes serialize(const Compilation& compilation) {
   if (compilation.options.format == Format::kTflite) return write_tflite(compilation);
   if (compilation.options.format == Format::kRaw) return write_raw(compilation);
-  return write_package(package_contents(compilation));
+  return write_package_for(compilation, cpu_options(compilation));
 }
 
 std::vector<std::string> save(const Compilation& compilation, const std::string& path) {

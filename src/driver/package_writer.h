@@ -11,7 +11,7 @@ struct PackageContents {
   ByteSpan constants;                     // the pool that the plans share
   const isa::Accelerator* npu = nullptr;  // none: CPU only
   cpu::Options cpu;
-  std::string metadata;  // JSON, stored as it is
+  std::string metadata;  // stored as it is
 };
 
 // The .carina file. It compiles the kernels. Each step's `source` is its index in Plan::steps.

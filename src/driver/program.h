@@ -15,6 +15,11 @@ struct RunOptions {
 // Told the wall time of each step that the CPU runs, with the operators that it computes.
 using CpuStepObserver = std::function<void(std::string_view label, double seconds)>;
 
+struct RunnerOptions {
+  CpuStepObserver observer;
+  bool one_thread = false;  // whatever RunOptions::threads says, since other runners have the other cores
+};
+
 // One copy of a program's memory and state. It must not outlive its Program.
 class Runner {
  public:
@@ -39,7 +44,7 @@ class Program : public Artifact {
   using Artifact::Artifact;
 
   bool has_state() const { return description().has_state; }
-  virtual std::unique_ptr<Runner> make_runner(const CpuStepObserver& observer = {}) const = 0;
+  virtual std::unique_ptr<Runner> make_runner(const RunnerOptions& options = {}) const = 0;
 
   // The profile that these inputs fit. Refuses other types, and other shapes with a list of the profiles.
   int select_profile(std::span<const ir::Tensor> inputs) const;

@@ -19,11 +19,12 @@ std::vector<CpuStepTime> time_cpu_steps(const Program& program, std::span<const 
   std::vector<CpuStepTime> steps;
   std::map<std::string, size_t, std::less<>> rows;
   bool warm = false;
-  const std::unique_ptr<Runner> runner = program.make_runner([&](std::string_view label, double seconds) {
+  const auto observe = [&](std::string_view label, double seconds) {
     const auto [row, is_new] = rows.try_emplace(std::string(label), steps.size());
     if (is_new) steps.push_back({row->first});
     if (warm) steps[row->second].seconds += seconds / repeat;
-  });
+  };
+  const std::unique_ptr<Runner> runner = program.make_runner({observe});
   for (int run = 0; run <= repeat; ++run, warm = true) runner->run(inputs);
   return steps;
 }

@@ -154,7 +154,7 @@ std::vector<ir::Tensor> Samples::run(int threads, const Progress& progress,
       program_->has_state() ? 1 : std::min<int64_t>(threads > 0 ? threads : core_count(), count_);
   program_->simulators(profile_);  // on all cores, before each is busy with its samples
   std::vector<std::unique_ptr<Runner>> runners(workers);
-  std::ranges::generate(runners, [&] { return program_->make_runner(); });
+  std::ranges::generate(runners, [&] { return program_->make_runner({.one_thread = workers > 1}); });
   std::vector<std::vector<ir::Tensor>> results(count_);
   std::atomic<int64_t> next = 0;
   std::mutex mutex;

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "support/error.h"
+#include "driver/formats/formats.h"
 
 namespace carina::driver {
 namespace {
@@ -29,6 +29,8 @@ OutputCheck compare(const ir::Tensor& expected, const ir::Tensor& actual, bool a
     check.ok = false;
     return check;
   }
+  check.sqnr = kMostSqnr;
+  if (*expected.data == *actual.data) return check;
   const ir::Floats want = expected.floats(), got = actual.floats();
   double largest = 0, signal = 0, noise = 0;
   for (const double value : want)
@@ -46,6 +48,12 @@ OutputCheck compare(const ir::Tensor& expected, const ir::Tensor& actual, bool a
   check.sqnr = noise == 0 ? kMostSqnr : std::clamp(10 * std::log10(signal / noise), -kMostSqnr, kMostSqnr);
   check.ok = against_float ? check.sqnr >= kLeastQuantisedSqnr : check.differing == 0;
   return check;
+}
+
+// For each profile. Many profiles test much the same, but a state shows only in later runs.
+int random_sample_count(const Program& program) {
+  if (program.profiles()[0].inputs.empty()) return 1;
+  return program.profiles().size() > 8 && !program.has_state() ? 1 : 4;
 }
 
 std::vector<ir::Tensor> random_samples(const Signature& signature, int count) {
@@ -66,7 +74,7 @@ std::vector<ir::Tensor> random_samples(const Signature& signature, int count) {
 }
 
 std::unique_ptr<Program> compile_reference(const Model& model, const Program& program,
-                                           const QuantizeOptions& quantize) {
+                                           const QuantizeOptions& quantize, int64_t samples) {
   std::vector<shape::Profile> profiles;
   for (const Signature& signature : program.profiles()) {
     if (signature.inputs.size() != model.graph.inputs.size() ||
@@ -79,14 +87,15 @@ std::unique_ptr<Program> compile_reference(const Model& model, const Program& pr
     }
     profiles.push_back(signature.shapes());
   }
+  // The more samples there are, the more kernels repay the time to tune them.
   const CompileOptions options{
       .accelerator = std::string(kNoAccelerator), .quantize = quantize, .as_reference = true};
-  return load_program(serialize(compile(model, profiles, options)));
+  return load_program(
+      write_package_for(compile(model, profiles, options), {.tune_above = cpu::kTuneHeavy / samples}));
 }
 
-void check_samples(const Program& program, const Program& reference, std::span<const ir::Tensor> arrays,
-                   const Progress& progress, Validation& result) {
-  const Samples samples(program, arrays);
+void check_samples(const Samples& samples, const Program& reference, const Progress& progress,
+                   Validation& result) {
   const std::vector<ir::Tensor> actual = samples.run(0, progress);
   const std::vector<ir::Tensor> expected = samples.converted_for(reference, as_real).run(0, progress);
   for (size_t i = 0; i < expected.size(); ++i) {
@@ -102,16 +111,18 @@ void check_samples(const Program& program, const Program& reference, std::span<c
 bool Validation::ok() const { return std::ranges::all_of(outputs, &OutputCheck::ok); }
 
 Validation validate(const Model& model, const Program& program, const ValidateOptions& options) {
-  const std::unique_ptr<Program> reference = compile_reference(model, program, options.quantize);
+  std::optional<Samples> given;
+  if (options.arrays) given.emplace(program, *options.arrays);
+  const int64_t count = given ? given->count() : random_sample_count(program);
+  const std::unique_ptr<Program> reference = compile_reference(model, program, options.quantize, count);
   Validation result{.against_float =
                         program.description().calibrated && options.quantize.calibration_file.empty()};
-  if (options.arrays) {
-    check_samples(program, *reference, *options.arrays, options.progress, result);
-  } else {
-    for (const Signature& profile : program.profiles()) {
-      const int count = profile.inputs.empty() ? 1 : options.random_samples;
-      check_samples(program, *reference, random_samples(profile, count), options.progress, result);
-    }
+  if (given) {
+    check_samples(*given, *reference, options.progress, result);
+    return result;
+  }
+  for (const Signature& profile : program.profiles()) {
+    check_samples(Samples(program, random_samples(profile, count)), *reference, options.progress, result);
   }
   return result;
 }

@@ -28,7 +28,6 @@ inline constexpr double kLeastQuantisedSqnr = 10;
 
 struct ValidateOptions {
   std::optional<std::vector<ir::Tensor>> arrays;  // none: seeded random inputs for every profile
-  int random_samples = 4;
   QuantizeOptions quantize;  // as given to compile, to make the same quantised model the reference
   Progress progress;
 };

@@ -25,7 +25,7 @@ def classifier(seed=0, name="scores"):
 
 
 def split_by_the_cpu(name="mixed"):
-    """Two convolutions with a float product between them, which no table can replace, and a skip connection."""
+    """Two convolutions and a skip connection around a float product, which no table can replace."""
     model = Model()
     first = conv(model, model.input((1, 8, 8, 4), "int8", 0.1, name="image"), 8, 1)
     real = model.op("DEQUANTIZE", [first], model.tensor(first.shape, "float32"))

@@ -54,6 +54,7 @@ def test_the_host_example_builds_against_an_installation(folder):
     assert re.match(r"It is a 7, found in [1-9]\d+ NPU cycles", run("host/classify_digit"))
     assert len(re.findall(r"ethos-u\S+ +[1-9]\d+ cycles", run("host/compare_npus", DIGITS))) == 11
     assert str(ROOT) not in run("ldd", "moved/bin/carina", "host/compare_npus")
+    assert str(ROOT) not in run("readelf", "--dynamic", "moved/bin/carina", "moved/lib/libcarina.so")
     shutil.rmtree("moved")  # it is large
 
 

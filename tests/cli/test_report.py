@@ -16,8 +16,10 @@ const all = (selector) => [...document.querySelectorAll(selector)];
 const texts = (selector) => all(selector).map((node) => node.textContent);
 all("#layers th").find((heading) => heading.textContent === "Cycles").click();
 document.body.dataset.seen = JSON.stringify({
-  figures: texts(".figure b"), cycles: texts("#layers .scroll:first-of-type td:nth-child(4)"), graph: texts("#graph td"),
-  charts: ["#timeline rect", "#memory rect", "#curve circle", "#timeline svg", "img"].map((s) => all(s).length),
+  figures: texts(".figure b"),
+  cycles: texts("#layers .scroll:first-of-type td:nth-child(4)"),
+  graph: texts("#graph td"),
+  charts: ["#timeline rect", "#memory rect", "#curve circle", "#timeline svg", "img"].map(s => all(s).length),
   broken: /NaN|undefined|Infinity/.test(all("section").map((node) => node.innerHTML).join()),
 });
 </script>"""

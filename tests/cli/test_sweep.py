@@ -10,7 +10,8 @@ from distributed import Client, LocalCluster
 
 from bench.common import CARINA, carina
 
-GRID = "--accelerator-config ethos-u55-32,ethos-u55-256 ethos-u65-256 --arena-cache-size 1000,48K,1M".split()
+GRID = ["--accelerator-config", "ethos-u55-32,ethos-u55-256", "ethos-u65-256"]
+GRID += ["--arena-cache-size", "1000,48K,1M"]
 
 
 def table(path):

@@ -18,4 +18,4 @@ set_source_files_properties(cache.cpp PROPERTIES COMPILE_DEFINITIONS CARINA_GENE
 
 # libcarina_llvm.so is loaded by name, so it has to be on the run path of whatever links this library.
 add_dependencies(carina_cpu carina_llvm)
-target_link_options(carina_cpu INTERFACE $<BUILD_INTERFACE:-Wl,-rpath,$<TARGET_FILE_DIR:carina_llvm>>)
+target_link_directories(carina_cpu INTERFACE $<TARGET_FILE_DIR:carina_llvm>) # unlike -rpath, installing drops it

@@ -13,10 +13,12 @@ inline constexpr std::string_view kProducer = "Carina " CARINA_VERSION;
 // Packages
 
 cpu::Options cpu_options(const Compilation& compilation);
+Bytes write_package_for(const Compilation& compilation, const cpu::Options& kernels);
 // What a package's records leave out of its description, as JSON. Decoding needs the profiles and their
 // streams.
 std::string encode_metadata(Description description);
 void decode_metadata(std::string_view metadata, Description& description);
+std::string compress_metadata(std::string_view metadata);
 std::unique_ptr<Program> load_package(Bytes content, const RunOptions& options);
 
 // Drop-in .tflite files

@@ -1,3 +1,5 @@
+#include <zstd.h>
+
 #include <algorithm>
 
 #include "driver/formats/formats.h"
@@ -6,6 +8,18 @@
 
 namespace carina::driver {
 namespace {
+
+std::string expand_metadata(const package::Package& package) {
+  const std::string_view packed = package.metadata();
+  if (packed.empty()) return {};
+  const uint64_t bytes = ZSTD_getFrameContentSize(packed.data(), packed.size());  // an error is a huge size
+  if (bytes > 100 * uint64_t{package.header().bytes} + (16 << 20))
+    refuse("the package's metadata is damaged");
+  std::string text(bytes, '\0');
+  if (ZSTD_decompress(text.data(), bytes, packed.data(), packed.size()) != bytes)
+    refuse("the package's metadata is damaged");
+  return text;
+}
 
 Description describe_package(const package::Package& package, const SystemOptions& system) {
   Description description;
@@ -23,7 +37,7 @@ Description describe_package(const package::Package& package, const SystemOption
     description.has_state |= record->states.count != 0;
     description.profiles.push_back(std::move(profile));
   }
-  decode_metadata(package.metadata(), description);
+  decode_metadata(expand_metadata(package), description);
   if (description.target && !system.empty()) {
     // What the options leave out stays as it was compiled.
     const isa::Target compiled = *description.target;
@@ -90,8 +104,9 @@ class PackageProgram : public Program {
         package_(std::move(package)),
         threads_(options.threads) {}
 
-  std::unique_ptr<Runner> make_runner(const CpuStepObserver& observer) const override {
-    return std::make_unique<PackageRunner>(*this, package_, threads_, observer);
+  std::unique_ptr<Runner> make_runner(const RunnerOptions& options) const override {
+    return std::make_unique<PackageRunner>(*this, package_, options.one_thread ? 1 : threads_,
+                                           options.observer);
   }
 
  private:
@@ -100,6 +115,15 @@ class PackageProgram : public Program {
 };
 
 }  // namespace
+
+std::string compress_metadata(std::string_view metadata) {
+  constexpr int kLevel = 9;
+  std::string packed(ZSTD_compressBound(metadata.size()), '\0');
+  const size_t bytes = ZSTD_compress(packed.data(), packed.size(), metadata.data(), metadata.size(), kLevel);
+  CARINA_ASSERT(!ZSTD_isError(bytes));
+  packed.resize(bytes);
+  return packed;
+}
 
 std::unique_ptr<Program> load_package(Bytes content, const RunOptions& options) {
   return std::make_unique<PackageProgram>(package::Package(std::move(content)), options);

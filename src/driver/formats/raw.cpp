@@ -85,7 +85,7 @@ class RawProgram : public Program {
  public:
   using Program::Program;
 
-  std::unique_ptr<Runner> make_runner(const CpuStepObserver&) const override {
+  std::unique_ptr<Runner> make_runner(const RunnerOptions&) const override {
     refuse("a raw .npz names neither its tensors nor their types; compile to a .carina or .tflite to run it");
   }
 };

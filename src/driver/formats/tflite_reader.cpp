@@ -96,10 +96,10 @@ class TfliteProgram : public Program {
   TfliteProgram(Description description, PlannedGraph planned, int threads)
       : Program(std::move(description)), planned_(std::move(planned)), threads_(threads) {}
 
-  std::unique_ptr<Runner> make_runner(const CpuStepObserver& observer) const override {
+  std::unique_ptr<Runner> make_runner(const RunnerOptions& options) const override {
     std::call_once(compiled_, [&] { packages_ = compile_cpu_operators(planned_.graph); });
     simulators(0);
-    return make_interpreter(*this, planned_, packages_, threads_, observer);
+    return make_interpreter(*this, planned_, packages_, options.one_thread ? 1 : threads_, options.observer);
   }
 
  private:

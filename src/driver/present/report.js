@@ -64,7 +64,7 @@ function figures([view, other]) {
   return rows.map(([label, of, format]) => html("div", { class: "figure" },
     html("small", {}, label), html("b", {}, format(of(view))),
     other && html("small", { title: other.file.file },
-      `${of(other) && of(view) ? (of(view) / of(other)).toFixed(2) + "\u00D7 the other's" : "the other has"} ${format(of(other))}`)));
+      `vs ${format(of(other))}` + (of(other) && of(view) ? `: ${(of(view) / of(other)).toFixed(2)}\u00D7` : ""))));
 }
 
 function timeline(view, mostX) {

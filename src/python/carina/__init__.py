@@ -67,7 +67,7 @@ class Program:
     def evaluate(
         self, samples: Inputs, labels: ArrayLike | None = None, *, threads: int = 0
     ) -> tuple[list[NDArray[Any]], Run]:
-        """Runs samples stacked on the first axis, on all cores, and returns the stacked outputs and the figures.
+        """Runs samples stacked on the first axis, on all cores; returns stacked outputs, and figures.
 
         With state, the samples are consecutive runs from the initial state.
         """
@@ -113,7 +113,7 @@ def compile(
     self_test: bool = False,
     threads: int = 1,
 ) -> Program:
-    """Compiles a .tflite or .onnx file. `output` ends in .carina, .tflite, .npz or .a; without it nothing is written."""
+    """Compiles a .tflite or .onnx file. `output`, if any, ends in .carina, .tflite, .npz or .a."""
     if optimise.lower() not in ("performance", "size"):
         raise UsageError(f'optimise is "Performance" or "Size", not "{optimise}"')
     with _calibration_file(calibrate) as calibration:
@@ -138,7 +138,7 @@ def load(
     memory_mode: str = "",
     threads: int = 1,
 ) -> Program:
-    """Reads a package, or a compiled .tflite from Carina or Vela. A package's code is loaded when it first runs."""
+    """Reads a package, or a compiled .tflite from Carina or Vela. No code is loaded until it runs."""
     core = _core.Program(os.fspath(compiled), _system(config, system_config, memory_mode), threads)
     return Program(core, Path(compiled).name)
 
