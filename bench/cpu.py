@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import onnxruntime
+import tflite
 from ai_edge_litert.interpreter import Interpreter
 
 from bench.common import DATA, CommandError, carina, print_table
@@ -72,8 +73,19 @@ def load_onnx_runtime(model: Path) -> tuple[Peer, list[np.ndarray]]:
     return lambda: session.run_with_iobinding(binding), list(inputs.values())
 
 
+def with_valid_bias_axes(model: Path) -> bytes:
+    """LiteRT refuses person_detect, whose biases claim to be quantised along axis 3."""
+    content = bytearray(model.read_bytes())
+    graph = tflite.Model.GetRootAs(content).Subgraphs(0)
+    for tensor in map(graph.Tensors, range(graph.TensorsLength())):
+        if tensor.ShapeLength() == 1 and tensor.Quantization() and tensor.Quantization().QuantizedDimension():
+            table = tensor.Quantization()._tab
+            content[table.Pos + table.Offset(16)] = 0  # the seventh field
+    return bytes(content)
+
+
 def load_litert(model: Path) -> tuple[Peer, list[np.ndarray]]:
-    interpreter = Interpreter(str(model), num_threads=1)
+    interpreter = Interpreter(model_content=with_valid_bias_axes(model), num_threads=1)
     interpreter.allocate_tensors()
     inputs = [random_array(x["shape"], np.dtype(x["dtype"])) for x in interpreter.get_input_details()]
     for details, array in zip(interpreter.get_input_details(), inputs, strict=True):

@@ -73,10 +73,11 @@ Library write_library(const PackageContents& contents, const LibraryOptions& opt
   cpu::Emitter emitter(builder, contents.cpu);
   add_plans(contents, builder, emitter);
   const carina_host host = contents.cpu.host;
+  const cpu::Machine& machine = cpu::machine_of(host);
   const Bytes file = builder.finish(host);
   const package::Package package(file);
   const toolchain::LibraryParts parts{.host = host,
-                                      .cortex_m = cpu::machine_of(host).cortex_m,
+                                      .processor = machine.retarget_to,
                                       .prefix = package::symbol_prefix(options.name),
                                       .package = file,
                                       .kernels = emitter.compile_objects(),
@@ -87,7 +88,7 @@ Library write_library(const PackageContents& contents, const LibraryOptions& opt
       .prefix = parts.prefix,
       .host = host,
       .npu = parts.uses_npu ? contents.npu->name : "",
-      .stack_bytes = parts.cortex_m != nullptr ? archive.kernel_stack_bytes + kOtherFramesBytes : 0,
+      .stack_bytes = machine.is_helium() ? archive.kernel_stack_bytes + kOtherFramesBytes : 0,
       .has_self_test = !parts.test_data.empty()};
   return {std::move(archive.content), package::c_header(package, header)};
 }

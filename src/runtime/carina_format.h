@@ -47,7 +47,7 @@ typedef enum carina_section_id {
   CARINA_SECTION_CONSTANTS,  // the NPU's region 0
   CARINA_SECTION_WEIGHTS,    // what the CPU reads
   CARINA_SECTION_CODE,       // an ELF shared object; empty where the kernels are linked in
-  CARINA_SECTION_METADATA,   // JSON, which the runtime does not read
+  CARINA_SECTION_METADATA,   // Zstandard-compressed JSON, which the runtime does not read
   CARINA_SECTION_COUNT,
 } carina_section_id;
 

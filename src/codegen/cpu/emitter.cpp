@@ -25,7 +25,10 @@ std::string label_of(const ir::Graph& graph, const KernelCall& call) {
   std::string label, last;
   for (const int index : call.nodes) {
     const ir::Node& node = graph.nodes[index];
-    const std::string name = node.origin.type.empty() ? node.op : node.origin.str();
+    ir::Origin origin = node.origin;
+    // TensorFlow's converter joins the names of all that it fused, and firmware would have to store them.
+    origin.name = origin.name.substr(0, origin.name.find(';'));
+    const std::string name = origin.type.empty() ? node.op : origin.str();
     if (name != last) label += (label.empty() ? "" : " + ") + name;
     last = name;
   }
@@ -111,7 +114,7 @@ std::vector<toolchain::Object> Emitter::compile_objects() const {
     objects[i].content = cached(kernel.key, [&] {
       const Bytes code = with_context(
           kernel.origin, [&] { return generate_code(*kernel.pipeline, objects[i].name, machine); });
-      return machine.cortex_m == nullptr ? code : load_toolchain().retarget(code, machine.cortex_m);
+      return machine.retarget_to == nullptr ? code : load_toolchain().retarget(code, machine.retarget_to);
     });
   });
   return objects;
@@ -119,7 +122,7 @@ std::vector<toolchain::Object> Emitter::compile_objects() const {
 
 void Emitter::link() {
   if (kernels_.empty()) return;
-  if (machine_of(options_.host).cortex_m != nullptr) {
+  if (machine_of(options_.host).is_helium()) {
     refuse(
         "a {} cannot load kernels from a package; write a library for the firmware instead, with -o MODEL.a",
         package::host_name(options_.host));

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <limits>
+#include <utility>
 
 #include "support/math.h"
 
@@ -92,6 +93,10 @@ GemmSchedule schedule_gemm(const Machine& machine, const Convolution& conv, cons
   GemmSchedule schedule;
   choose_registers(machine, conv, packing, schedule);
   const Tile& tile = schedule.registers;
+  // Inside another loop, each unrolled load would get a pointer of its own, and the registers would not
+  // suffice.
+  schedule.unrolls_run =
+      machine.is_helium() && packing.steps() <= 4 && packing.runs * conv.window.y.size == 1;
   Tile& block = schedule.block;
   const int64_t channels = conv.output[3], width = conv.output[2], height = conv.output[1];
   const int64_t row_bytes = packing.copies_input ? packing.row_length(conv) * packing.element_bytes : 0;
@@ -130,6 +135,31 @@ GemmSchedule schedule_gemm(const Machine& machine, const Convolution& conv, cons
                               (packing.packs_weights_at_run_time ? column_bytes * tile.channels : 0);
   schedule.fits = stack_bytes <= machine.stack_bytes;
   return schedule;
+}
+
+PackedWeights pack_weights(const Convolution& conv, const Packing& packing, int tile, const Weights& weights,
+                           ir::DType dtype) {
+  const auto& strides = conv.weight_strides;
+  const int64_t dot = packing.dot, channels = conv.output[3], inputs = conv.group_inputs();
+  const int64_t run_size = packing.steps() * tile * dot, runs = conv.window.y.size * packing.runs;
+  PackedWeights packed{Table(dtype, ceil_div(channels, tile) * runs * run_size), ir::Floats(channels)};
+  for (int64_t c = 0; c < channels; ++c) {
+    double sum = 0;
+    for (int64_t run = 0; run < runs; ++run) {
+      int64_t to = (c / tile * runs + run) * run_size + c % tile * dot;
+      int64_t from = c * strides.output + run / packing.runs * strides.y + run % packing.runs * strides.x;
+      for (int64_t done = 0, product = 0; done < packing.run; done += inputs, from += strides.x) {
+        for (int64_t i = 0; i < inputs; ++i) {
+          const double weight = weights[from + i];
+          packed.table.set(to + product, weight);
+          sum += weight;
+          if (++product == dot) to += std::exchange(product, 0) * tile;
+        }
+      }
+    }
+    packed.sums[c] = sum;
+  }
+  return packed;
 }
 
 }  // namespace carina::cpu

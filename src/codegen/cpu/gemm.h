@@ -1,6 +1,6 @@
 #pragma once
 
-#include "codegen/cpu/launch.h"
+#include "codegen/cpu/weights.h"
 #include "ir/primitives.h"
 
 // The sizes and the decisions of a convolution's kernel.
@@ -46,9 +46,19 @@ struct GemmSchedule {
   int lanes = 1;   // output channels in a register
   Tile registers;  // summed together
   Tile block;      // summed onto the stack, and then taken through the output stage
+  bool unrolls_run = false;
   bool fits = false;
 };
 
 GemmSchedule schedule_gemm(const Machine& machine, const Convolution& conv, const Packing& packing);
+
+// [tile of channels][row][run][step][channel][product], with zeros beyond the channels and the runs.
+struct PackedWeights {
+  Table table;
+  ir::Floats sums;  // of each output channel's weights
+};
+
+PackedWeights pack_weights(const Convolution& conv, const Packing& packing, int tile, const Weights& weights,
+                           ir::DType dtype);
 
 }  // namespace carina::cpu

@@ -35,7 +35,7 @@ struct Launch {
 // The launches that compute a call, in order.
 std::vector<Launch> make_launches(const Site& site);
 
-// An ELF object that defines `symbol` as a carina_kernel; for a Cortex-M, bitcode to retarget.
+// An ELF object that defines `symbol` as a carina_kernel; or bitcode, if the machine says to retarget it.
 Bytes generate_code(const Pipeline& pipeline, const std::string& symbol, const Machine& machine);
 
 }  // namespace carina::cpu

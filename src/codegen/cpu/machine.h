@@ -18,13 +18,14 @@ enum class DotProduct : uint8_t {
 // All that the schedules know about a processor.
 struct Machine {
   const char* halide_target;
-  const char* cortex_m;  // LLVM's name of the processor, if Halide's code has to be retargeted to it
+  const char* retarget_to;  // LLVM's name of a processor that Halide has no target for
   int vector_bytes, vector_registers;
   DotProduct dot;
   int64_t tile_bytes;   // how much a kernel likes to keep on the stack between its phases
   int64_t stack_bytes;  // and how much it may
 
   int lanes() const { return vector_bytes / 4; }
+  bool is_x86() const { return dot == DotProduct::kPairs || dot == DotProduct::kMixedQuads; }
   bool is_helium() const { return dot == DotProduct::kAcrossVector; }
 };
 

@@ -84,7 +84,7 @@ Bytes make_runtime(const LibraryParts& parts) {
   }
   if (!parts.uses_npu) remove_function(*module, "npu");
   apply_prefix(*module, parts.prefix);
-  return emit_object(*module, parts.cortex_m);
+  return emit_object(*module, parts.processor);
 }
 
 // The section holds pairs of a function's 32-bit address and its frame's size.

@@ -1,4 +1,4 @@
-// Halide has no M-profile target, so its code for 32-bit Arm is given to LLVM's back end for Helium.
+// Machine code from bitcode, for processors that Halide cannot name.
 #include <llvm/Bitcode/BitcodeReader.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
@@ -13,7 +13,7 @@
 namespace carina::toolchain {
 namespace {
 
-std::unique_ptr<llvm::TargetMachine> make_machine(const llvm::Triple& triple, const char* cortex_m) {
+std::unique_ptr<llvm::TargetMachine> make_machine(const llvm::Triple& triple, const char* processor) {
   static std::once_flag once;
   std::call_once(once, [] {
     llvm::InitializeAllTargetInfos();
@@ -26,33 +26,31 @@ std::unique_ptr<llvm::TargetMachine> make_machine(const llvm::Triple& triple, co
   options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
   options.FunctionSections = options.DataSections = true;
   std::string error;
-  const llvm::Target* target = llvm::TargetRegistry::lookupTarget(triple, error);
-  if (cortex_m == nullptr) {
-    return std::unique_ptr<llvm::TargetMachine>(
-        target->createTargetMachine(triple, "", "", options, llvm::Reloc::PIC_));
-  }
-  options.EmitStackSizeSection = true;
+  const bool is_cortex_m = triple.isThumb();
+  options.EmitStackSizeSection = is_cortex_m;
   return std::unique_ptr<llvm::TargetMachine>(
-      target->createTargetMachine(triple, cortex_m, "+mve.fp", options, llvm::Reloc::Static));
+      llvm::TargetRegistry::lookupTarget(triple, error)
+          ->createTargetMachine(triple, processor != nullptr ? processor : "", is_cortex_m ? "+mve.fp" : "",
+                                options, is_cortex_m ? llvm::Reloc::Static : llvm::Reloc::PIC_));
 }
 
 void prepare_for_firmware(llvm::Module& module) {
   module.setTargetTriple(llvm::Triple("thumbv8.1m.main-none-eabihf"));
   // They would state sizes of enums and wchar_t, which GNU ld holds against the firmware's own.
   if (llvm::NamedMDNode* flags = module.getModuleFlagsMetadata()) module.eraseNamedMetadata(flags);
-  for (llvm::Function& function : module) {
-    // Halide's name a Cortex-A9, and would silently win over the target machine.
-    for (const char* attribute : {"target-cpu", "target-features", "tune-cpu"})
-      function.removeFnAttr(attribute);
-    function.setDoesNotThrow();  // or the firmware has to link an unwinder
-  }
+  for (llvm::Function& function : module) function.setDoesNotThrow();  // or the firmware links an unwinder
 }
 
 }  // namespace
 
-Bytes emit_object(llvm::Module& module, const char* cortex_m) {
-  if (cortex_m != nullptr) prepare_for_firmware(module);
-  const std::unique_ptr<llvm::TargetMachine> machine = make_machine(module.getTargetTriple(), cortex_m);
+Bytes emit_object(llvm::Module& module, const char* processor) {
+  if (module.getTargetTriple().isArch32Bit()) prepare_for_firmware(module);
+  for (llvm::Function& function : module) {
+    // These would silently win over the target machine.
+    for (const char* attribute : {"target-cpu", "target-features", "tune-cpu"})
+      function.removeFnAttr(attribute);
+  }
+  const std::unique_ptr<llvm::TargetMachine> machine = make_machine(module.getTargetTriple(), processor);
   module.setDataLayout(machine->createDataLayout());
   llvm::SmallVector<char> object;
   llvm::raw_svector_ostream stream(object);
@@ -65,7 +63,7 @@ Bytes emit_object(llvm::Module& module, const char* cortex_m) {
 Bytes retarget(ByteSpan bitcode, const char* processor) {
   llvm::LLVMContext context;
   const std::unique_ptr<llvm::Module> module = take(llvm::parseBitcodeFile(buffer_of(bitcode), context));
-  // Halide has optimised the module. A second pipeline would unroll the dot products and lose vmladava.
+
   select_helium_instructions(*module);
   return emit_object(*module, processor);
 }

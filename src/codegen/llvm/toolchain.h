@@ -8,6 +8,12 @@
 // All that Carina asks of LLVM and LLD. It is a module of its own, so that most commands never load them.
 namespace carina::toolchain {
 
+// What bitcode calls to get Helium's instructions. Vectors are passed as 128-bit integers.
+inline constexpr const char* kHeliumDotProduct8 = "carina_vmladava_s8";
+inline constexpr const char* kHeliumDotProduct16 = "carina_vmladava_s16";
+inline constexpr const char* kHeliumDoublingHighProduct = "carina_vqrdmulh";
+inline constexpr const char* kHeliumRoundingShiftLeft = "carina_vrshl";
+
 struct Object {
   std::string name;
   Bytes content;
@@ -15,7 +21,7 @@ struct Object {
 
 struct LibraryParts {
   carina_host host = CARINA_HOST_NONE;
-  const char* cortex_m = nullptr;  // as in cpu::Machine
+  const char* processor = nullptr;  // LLVM's name; null for the architecture's baseline
   std::string prefix;
   ByteSpan package;
   std::vector<Object> kernels;  // in the package's order
@@ -29,7 +35,7 @@ struct Archive {
 };
 
 struct Toolchain {
-  // Halide's bitcode for 32-bit Arm, as an object for a Cortex-M with Helium.
+  // Halide's bitcode as an object for another processor. 32-bit Arm becomes a Cortex-M with Helium.
   Bytes (*retarget)(ByteSpan bitcode, const char* processor);
   // A stripped shared object that exports the symbol which each object is named by. It may write in `folder`.
   Bytes (*link_shared)(const std::vector<Object>& objects, const std::string& folder);

@@ -17,8 +17,8 @@ Bytes retarget(ByteSpan bitcode, const char* processor);
 Bytes link_shared(const std::vector<Object>& objects, const std::string& folder);
 Archive make_archive(const LibraryParts& parts);
 
-// Machine code for the module's own target, or for a Cortex-M if one is named.
-Bytes emit_object(llvm::Module& module, const char* cortex_m);
+// `processor` may be null.
+Bytes emit_object(llvm::Module& module, const char* processor);
 void select_helium_instructions(llvm::Module& module);
 
 inline llvm::MemoryBufferRef buffer_of(ByteSpan bytes, llvm::StringRef name = "") {

@@ -23,9 +23,8 @@ int carina_host_is_supported(carina_host host) {
     case CARINA_HOST_X86_SSE4: return __builtin_cpu_supports("sse4.1") != 0;
     case CARINA_HOST_X86_AVX2: return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
     case CARINA_HOST_X86_AVX512_VNNI:
-      // Halide's level with VNNI is Zen 4's, which Sapphire Rapids has too.
-      return __builtin_cpu_supports("avx512vnni") && __builtin_cpu_supports("avx512bf16") &&
-             __builtin_cpu_supports("avx512vbmi2");
+      return __builtin_cpu_supports("avx512vnni") && __builtin_cpu_supports("avx512vl") &&
+             __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq");
 #elif defined(__aarch64__)
     case CARINA_HOST_AARCH64_NEON: return true;
     case CARINA_HOST_AARCH64_DOT: return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;

@@ -12,32 +12,31 @@ double largest_magnitude(const Site& site, int operand) {
 }
 
 // The largest sum of the magnitudes of one output channel's weights.
-double largest_column(const Site& site, const ir::Floats& weights) {
+double largest_column(const Site& site, const std::optional<Weights>& weights, bool is_wanted_exactly) {
   const bool is_depthwise = ir::primitive_of(site.head()) == ir::Primitive::kDepthwiseConv2d;
   const int64_t channels = site.result().dim(-1);
   const ir::Tensor& tensor = site.operand(1);
   const int64_t depth = tensor.rank() == 3 ? tensor.dim(2) : tensor.element_count() / channels;
-  if (weights.empty()) return static_cast<double>(depth) * largest_magnitude(site, 1);
-  ir::Floats columns(weights.size() / depth);
-  for (size_t column = 0; column < columns.size(); ++column) {
-    for (int64_t k = 0; k < depth; ++k) {
-      columns[column] += std::abs(weights[is_depthwise ? k * channels + column : column * depth + k]);
-    }
+  if (!weights || !is_wanted_exactly) return static_cast<double>(depth) * largest_magnitude(site, 1);
+  double largest = 0;
+  for (int64_t column = 0; column * depth < weights->size(); ++column) {
+    double sum = 0;
+    for (int64_t k = 0; k < depth; ++k)
+      sum += std::abs((*weights)[is_depthwise ? k * channels + column : column * depth + k]);
+    largest = std::max(largest, sum);
   }
-  return std::ranges::max(columns);
+  return largest;
 }
 
 }  // namespace
 
-Accumulation::Accumulation(const Site& site) : type(arithmetic_type(site.operand(0).dtype())) {
-  if (site.operand(1).is_constant()) weights = site.operand(1).floats();
+Accumulation::Accumulation(const Site& site)
+    : weights(Weights::of(site)), type(arithmetic_type(site.operand(0).dtype())) {
   if (type.is_float()) return;
-  const double zero_point = ir::InputStage::of(site.head(), 1).zero_point;
-  for (double& weight : weights) weight -= zero_point;
-  largest_sum = largest_magnitude(site, 0) * largest_column(site, weights);
   // Sums of bytes are promised to fit, whatever the bound says.
   const bool are_bytes =
       ir::size_of(site.operand(0).dtype()) == 1 && ir::size_of(site.operand(1).dtype()) == 1;
+  largest_sum = largest_magnitude(site, 0) * largest_column(site, weights, !are_bytes);
   if (!are_bytes && largest_sum > INT32_MAX && type == Int(32)) type = Int(64);
 }
 

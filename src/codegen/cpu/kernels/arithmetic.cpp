@@ -48,7 +48,10 @@ Expr scale_in_two_steps(Kernel& kernel, const Expr& value, const std::vector<Sca
   Expr high = rounding_mul_shift_right(raised, multiplier, 31);
   if (shifts_left) return high;
   if (!hints.ignore_negative) high += high >> 31;  // halves round away from zero
-  return ((high >> amount([](Scale s) { return s.shift - 32; })) + 1) >> 1;
+  if (!kernel.machine().is_x86())
+    return rounding_shift_right(high, amount([](Scale s) { return s.shift - 31; }));
+  // Halide would see a constant 1 as a rounding shift, and guard it against an overflow that cannot happen.
+  return ((high >> amount([](Scale s) { return s.shift - 32; })) + kernel.integer(1)) >> 1;
 }
 
 // The bounds of the OutputStage within the range of an integer type.

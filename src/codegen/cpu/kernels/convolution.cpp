@@ -17,7 +17,7 @@ struct Operands {
   int dot = 1;
 };
 
-Operands choose_operands(const Site& site, const Accumulation& accumulation) {
+Operands choose_operands(const Site& site, const Convolution& conv, const Accumulation& accumulation) {
   const ir::DType dtype = site.operand(0).dtype();
   const int zero_point = ir::InputStage::of(site.head(), 0).zero_point;
   const DotProduct instruction = site.machine.dot;
@@ -32,11 +32,9 @@ Operands choose_operands(const Site& site, const Accumulation& accumulation) {
     return {accumulation.type, accumulation.type, zero_point};
   }
   // Bytes keep their zero point, and the bias makes up for it.
-  const bool in_bytes = ir::size_of(dtype) == 1 && !accumulation.weights.empty() &&
-                        std::ranges::min(accumulation.weights) >= INT8_MIN &&
-                        std::ranges::max(accumulation.weights) <= INT8_MAX &&
-                        zero_point >= ir::min_value(dtype) && zero_point <= ir::max_value(dtype) &&
-                        (site.operand(1).rank() == 4 || site.operand(1).dim(0) == 1);
+  const bool in_bytes = ir::size_of(dtype) == 1 && accumulation.has_byte_weights() &&
+                        conv.weight_strides.batch == 0 && zero_point >= ir::min_value(dtype) &&
+                        zero_point <= ir::max_value(dtype);
   if (in_bytes && instruction != DotProduct::kPairs && instruction != DotProduct::kWidening) {
     const bool is_unsigned = instruction == DotProduct::kMixedQuads;
     const int shift = static_cast<int>(ir::min_value(dtype)) + (is_unsigned ? 0 : 128);
@@ -51,14 +49,13 @@ Packing choose_packing(const Site& site, const Convolution& conv, const Accumula
                        const Operands& operands) {
   const ir::Window& window = conv.window;
   const bool is_one_run = conv.groups == 1 && (window.x.dilation == 1 || window.x.size == 1);
-  Packing packing{
-      .element_bytes = operands.input.bytes(),
-      .sum_bytes = accumulation.type.bytes(),
-      .is_float = operands.input.is_float(),
-      .dot = operands.dot,
-      .runs = is_one_run ? 1 : window.x.size,
-      .run = conv.group_inputs() * (is_one_run ? window.x.size : 1),
-      .packs_weights_at_run_time = accumulation.weights.empty() || conv.weight_strides.batch != 0};
+  Packing packing{.element_bytes = operands.input.bytes(),
+                  .sum_bytes = accumulation.type.bytes(),
+                  .is_float = operands.input.is_float(),
+                  .dot = operands.dot,
+                  .runs = is_one_run ? 1 : window.x.size,
+                  .run = conv.group_inputs() * (is_one_run ? window.x.size : 1),
+                  .packs_weights_at_run_time = !accumulation.weights || conv.weight_strides.batch != 0};
   if (packing.dot == 16 && packing.run <= 8) packing.dot = 8;
   packing.copies_input = operands.input != type_of(site.operand(0).dtype()) || operands.input_shift != 0 ||
                          packing.run % packing.dot != 0 ||
@@ -78,8 +75,9 @@ class ConvolutionKernel {
         at_(vars_of(index_)) {}
 
   Launch make() {
+    if (accumulation_.type.is_uint()) kernel_.make_plain();
     if (kernel_.is_tuned()) {
-      operands_ = choose_operands(site_, accumulation_);
+      operands_ = choose_operands(site_, conv_, accumulation_);
       packing_ = choose_packing(site_, conv_, accumulation_, operands_);
       schedule_ = schedule_gemm(site_.machine, conv_, packing_);
       if (!schedule_.fits) kernel_.make_plain();
@@ -164,32 +162,22 @@ class ConvolutionKernel {
     return rows;
   }
 
-  // [tile of channels][row][run][step][channel][product], with zeros beyond the channels and the runs.
+  // `corrections` gets what the padding value adds to each channel's sum, where the inputs keep their zero
+  // point.
   Operand pack_weights(ir::Floats& corrections) {
-    const auto& strides = conv_.weight_strides;
-    const int64_t tile = schedule_.registers.channels, dot = packing_.dot, channels = conv_.output[3];
-    const int64_t run_size = packing_.steps() * tile * dot, runs = conv_.window.y.size * packing_.runs;
-    const int64_t inputs = conv_.group_inputs(), columns = packing_.run / inputs;
-    ir::Floats packed(ceil_div(channels, tile) * runs * run_size);
-    if (operands_.input.bits() == 8) corrections.resize(channels);
-    for (int64_t c = 0; c < channels; ++c) {
-      for (int64_t run = 0; run < runs; ++run) {
-        double* to = &packed[(c / tile * runs + run) * run_size + c % tile * dot];
-        const double* from = &accumulation_.weights[c * strides.output + run / packing_.runs * strides.y +
-                                                    run % packing_.runs * strides.x];
-        for (int64_t column = 0, product = 0; column < columns; ++column, from += strides.x) {
-          for (int64_t i = 0; i < inputs; ++i) {
-            to[product] = from[i];
-            if (!corrections.empty()) corrections[c] -= from[i] * operands_.padding;
-            if (++product == dot) to += std::exchange(product, 0) * tile;
-          }
-        }
-      }
+    // Weights that few pixels share are read as bytes, since loading them takes longer than widening them.
+    const bool is_streamed = conv_.output[1] * conv_.output[2] <= 4 && operands_.weight == Int(16) &&
+                             accumulation_.has_byte_weights();
+    const Type type = is_streamed ? Int(8) : operands_.weight;
+    const PackedWeights packed = cpu::pack_weights(conv_, packing_, schedule_.registers.channels,
+                                                   *accumulation_.weights, dtype_of(type));
+    if (operands_.input.bits() == 8) {
+      for (const double sum : packed.sums) corrections.push_back(-sum * operands_.padding);
     }
-    return kernel_.table(operands_.weight, packed);
+    return kernel_.constant(type, packed.table.bytes());
   }
 
-  // The same order, for one tile at a time.
+  // In the order of PackedWeights, for one tile at a time.
   Func define_packed_weights() {
     const Var product("product"), c("c"), step("step"), run("run"), ky("ky"), n("n");
     const int inputs = conv_.group_inputs(), last = packing_.run - 1;
@@ -213,10 +201,10 @@ class ConvolutionKernel {
     const RVar product = tap[0], step = tap[1], run = tap[2], ky = tap[3];
 
     const Func rows = define_rows();
-    Expr j = (x * window.x.stride + run * window.x.dilation) * static_cast<int>(conv_.input[3]) + step * dot +
-             product;
-    if (conv_.groups > 1)
-      j += c / tile / static_cast<int>(conv_.group_outputs() / tile) * static_cast<int>(conv_.group_inputs());
+    const Expr column = x * window.x.stride + run * window.x.dilation;
+    const Expr group = conv_.groups == 1 ? Expr(0) : tile_ / static_cast<int>(conv_.group_outputs() / tile);
+    const Expr j = column * static_cast<int>(conv_.input[3]) +
+                   group * static_cast<int>(conv_.group_inputs()) + step * dot + product;
     const Expr element = rows(j, tap_position(kernel_, window.y, y, ky), n);
 
     ir::Floats corrections;
@@ -224,52 +212,56 @@ class ConvolutionKernel {
     Expr weight;
     if (packing_.packs_weights_at_run_time) {
       packed = define_packed_weights();
-      weight = packed(product, c, step, run, ky, n);
+      weight = packed(product, tile_ * tile + c, step, run, ky, n);
     } else {
-      const Expr vector = ((c / tile * window.y.size + ky) * runs + run) * steps + step;
-      weight = pack_weights(corrections)((vector * tile + c % tile) * dot + product);
+      const Expr vector = ((tile_ * window.y.size + ky) * runs + run) * steps + step;
+      weight = pack_weights(corrections)((vector * tile + c) * dot + product);
     }
 
     const Type type = accumulation_.type;
     Func sum = kernel_.func("sum"), sums = kernel_.func("sums");
-    sum(at_) = make_const(type, 0);
-    sum(at_) += cast(type, weight) * cast(type, element);
-    sums(at_) = sum(at_);
+    sum(c, tile_, x, y, n) = make_const(type, 0);
+    sum(c, tile_, x, y, n) += cast(type, weight) * cast(type, element);
+    sums(at_) = sum(c % tile, c / tile, x, y, n);
     const Func result = store_fused(kernel_, index_, finish_sum(kernel_, sums(at_), c, corrections));
-    schedule(result, rows, sums, sum, tap);
+    schedule_blocks(result, rows, sums);
+    schedule_registers(sums, sum, tap);
     if (packed.defined()) packed.compute_at(sums, c);
   }
 
-  void schedule(Func result, Func rows, Func sums, Func sum, const RDom& tap) {
+  void schedule_blocks(Func result, Func rows, Func sums) {
     const Var &c = at_[0], &x = at_[1], &y = at_[2];
     const Var ci("ci"), xi("xi"), yi("yi"), lane("lane");
-    const Tile &block = schedule_.block, &tile = schedule_.registers;
+    const Tile& block = schedule_.block;
     const auto shift = TailStrategy::ShiftInwards;
-
-    const int lanes = fitting_lanes(block.channels, kernel_.lanes_for(result.type()));
-    result.tile({c, x, y}, {c, x, y}, {ci, xi, yi}, {block.channels, block.width, block.height}, shift);
-    result.split(ci, ci, lane, lanes, shift)
-        .vectorize(lane)
-        .reorder(lane, xi, yi, ci, c, x, y)
-        .never_partition_all();
+    result.tile({c, x, y}, {c, x, y}, {ci, xi, yi}, {block.channels, block.width, block.height},
+                {TailStrategy::RoundUp, shift, shift});
+    result.split(ci, ci, lane, fitting_lanes(block.channels, kernel_.lanes_for(result.type())), shift);
+    result.vectorize(lane).reorder(lane, xi, yi, ci, c, x, y).never_partition_all();
     kernel_.share(y, ceil_div(conv_.output[1], block.height));
     if (packing_.copies_input) rows.compute_at(result, y);
-
     sums.compute_at(result, c).never_partition_all();
-    sums.bound_extent(c, static_cast<int>(round_up(block.channels, tile.channels)));
+    sums.bound_extent(c, static_cast<int>(round_up(block.channels, schedule_.registers.channels)));
     sums.bound_extent(x, block.width).bound_extent(y, block.height);
+  }
+
+  void schedule_registers(Func sums, Func sum, const RDom& tap) {
+    const Var &c = at_[0], &x = at_[1], &y = at_[2];
+    const Var ci("ci"), xi("xi"), yi("yi");
+    const Tile& tile = schedule_.registers;
+    const auto shift = TailStrategy::ShiftInwards;
     sums.tile({c, x, y}, {c, x, y}, {ci, xi, yi}, {tile.channels, tile.width, tile.height},
               {TailStrategy::RoundUp, shift, shift});
     sums.reorder(ci, xi, yi, x, y, c).unroll(xi).unroll(yi);
-
-    sum.compute_at(sums, x).unroll(x).unroll(y);
+    sum.compute_at(sums, x).bound(c, 0, tile.channels).bound_extent(tile_, 1).unroll(x).unroll(y);
     Halide::Stage update = sum.update();
-    update.reorder(tap[0], c, x, y, tap[1], tap[2], tap[3]).unroll(x).unroll(y);
+    update.reorder(tap[0], c, x, y, tap[1], tap[2], tap[3], tile_).unroll(x).unroll(y);
     if (packing_.dot > 1) update.atomic(true).vectorize(tap[0]);
     for (auto [stage, var] : {std::pair<Halide::Stage, Var>{sums, ci}, {sum, c}, {update, c}}) {
       if (schedule_.lanes > 1) stage.vectorize(var, schedule_.lanes);
       stage.unroll(var);
     }
+    if (schedule_.unrolls_run) update.unroll(tap[1]);
   }
 
   const Site& site_;
@@ -278,6 +270,7 @@ class ConvolutionKernel {
   Kernel kernel_;
   Index index_;
   std::vector<Var> at_;
+  Var tile_{"tile"};  // of output channels
   Operands operands_;
   Packing packing_;
   GemmSchedule schedule_;

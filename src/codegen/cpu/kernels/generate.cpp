@@ -3,6 +3,7 @@
 
 #include "codegen/cpu/kernels/kernel.h"
 #include "codegen/cpu/temporary_folder.h"
+#include "codegen/llvm/toolchain.h"
 #include "support/file.h"
 
 namespace carina::cpu {
@@ -35,7 +36,10 @@ Expr doubling_high_product(const Expr& a, const Expr& b) {
   const int lanes = a.type().lanes();
   const Type wide = Int(64, lanes / 2);
   const auto even_products = [&](const Expr& x, const Expr& y) {
-    const auto even = [&](const Expr& v) { return (reinterpret(wide, v) << 32) >> 32; };
+    // Shifted up unsigned, as Halide takes it that signed integers never overflow.
+    const auto even = [&](const Expr& v) {
+      return cast(wide, reinterpret(UInt(64, lanes / 2), v) << 32) >> 32;
+    };
     return reinterpret(UInt(64, lanes / 2), even(x) * even(y) + make_const(wide, 1 << 30));
   };
   std::vector<int> odd_down, blend;
@@ -48,10 +52,35 @@ Expr doubling_high_product(const Expr& a, const Expr& b) {
   return Shuffle::make({reinterpret(a.type(), even), reinterpret(a.type(), odd)}, blend);
 }
 
+Expr call_helium(const char* name, const Expr& a, const Expr& b) {
+  const Type bits = UInt(128);
+  const std::vector arguments{Reinterpret::make(bits, a), Reinterpret::make(bits, b)};
+  return Reinterpret::make(a.type(), Call::make(bits, name, arguments, Call::PureExtern));
+}
+
+// total + the sum of all the products of two vectors that fill a register; undefined for anything else.
+Expr call_helium_dot_product(const Expr& products, const Expr& total) {
+  const auto* sum = products.as<VectorReduce>();
+  if (sum == nullptr || sum->op != VectorReduce::Add || sum->type != Int(32)) return {};
+  const auto* widened = sum->value.as<Cast>();
+  const Call* product =
+      Call::as_intrinsic(widened != nullptr ? widened->value : sum->value, {Call::widening_mul});
+  const int lanes = sum->value.type().lanes();
+  if (product == nullptr || (lanes != 8 && lanes != 16)) return {};
+  std::vector<Expr> arguments = {total};
+  for (const Expr& factor : product->args) {
+    const Type type = Int(128 / lanes, lanes);
+    if (!type.can_represent(factor.type())) return {};
+    arguments.push_back(Reinterpret::make(UInt(128), cast(type, factor)));
+  }
+  return Call::make(Int(32), lanes == 16 ? toolchain::kHeliumDotProduct8 : toolchain::kHeliumDotProduct16,
+                    arguments, Call::PureExtern);
+}
+
+// Makes a lowered pipeline the body of a carina_kernel, and selects the instructions that Halide does not.
 class Adapter : public IRMutator {
  public:
-  Adapter(const Halide::Target& target, const Pipeline& pipeline)
-      : is_x86_(target.arch == Halide::Target::X86), pipeline_(pipeline) {}
+  Adapter(const Machine& machine, const Pipeline& pipeline) : machine_(machine), pipeline_(pipeline) {}
 
  private:
   using IRMutator::visit;
@@ -83,9 +112,25 @@ class Adapter : public IRMutator {
                           allocation->padding);
   }
 
+  Expr visit(const Add* add) override {
+    const Expr dot = machine_.is_helium() ? call_helium_dot_product(add->a, add->b) : Expr();
+    return dot.defined() ? dot : IRMutator::visit(add);
+  }
+
   Expr visit(const Call* call) override {
-    if (!is_x86_ || !call->is_intrinsic(Call::rounding_mul_shift_right) ||
-        call->type.element_of() != Int(32) || call->type.lanes() % 4 != 0 || !is_const(call->args[2], 31)) {
+    const bool is_high_product =
+        call->is_intrinsic(Call::rounding_mul_shift_right) && is_const(call->args[2], 31);
+    if (machine_.is_helium() && call->type == Int(32, 4)) {
+      if (is_high_product)
+        return call_helium(toolchain::kHeliumDoublingHighProduct, mutate(call->args[0]),
+                           mutate(call->args[1]));
+      if (call->is_intrinsic(Call::rounding_shift_right)) {
+        return call_helium(toolchain::kHeliumRoundingShiftLeft, mutate(call->args[0]),
+                           -cast(call->type, mutate(call->args[1])));
+      }
+    }
+    if (!is_high_product || !machine_.is_x86() || call->type.element_of() != Int(32) ||
+        call->type.lanes() % 4 != 0) {
       return IRMutator::visit(call);
     }
     const std::string a = unique_name('t'), b = unique_name('t');
@@ -93,12 +138,12 @@ class Adapter : public IRMutator {
     return Let::make(a, mutate(call->args[0]), Let::make(b, mutate(call->args[1]), product));
   }
 
-  bool is_x86_;
+  const Machine& machine_;
   const Pipeline& pipeline_;
 };
 
-Halide::Module make_module(const Pipeline& pipeline, const std::string& symbol,
-                           const Halide::Target& target) {
+Halide::Module make_module(const Pipeline& pipeline, const std::string& symbol, const Machine& machine) {
+  const Halide::Target target(std::string(machine.halide_target) + "-no_runtime-no_asserts-no_bounds_query");
   const auto input = [](const std::string& name, Type type) {
     return Argument(name, Argument::InputScalar, type, 0, {});
   };
@@ -110,7 +155,7 @@ Halide::Module make_module(const Pipeline& pipeline, const std::string& symbol,
   }
   const Halide::Module lowered =
       lower({pipeline.output.function()}, symbol, target, inputs, Halide::LinkageType::External);
-  Stmt body = Adapter(target, pipeline).mutate(lowered.get_conceptual_stmt());
+  Stmt body = Adapter(machine, pipeline).mutate(lowered.get_conceptual_stmt());
   for (const Pipeline::Argument& argument : pipeline.arguments) {
     body = LetStmt::make(argument.parameter.name(), value_of(argument), body);
   }
@@ -127,9 +172,8 @@ Halide::Module make_module(const Pipeline& pipeline, const std::string& symbol,
 }  // namespace
 
 Bytes generate_code(const Pipeline& pipeline, const std::string& symbol, const Machine& machine) try {
-  const Halide::Target target(std::string(machine.halide_target) + "-no_runtime-no_asserts-no_bounds_query");
-  const Halide::Module module = make_module(pipeline, symbol, target);
-  if (machine.cortex_m != nullptr) {
+  const Halide::Module module = make_module(pipeline, symbol, machine);
+  if (machine.retarget_to != nullptr) {
     const TemporaryFolder folder;
     module.compile({{Halide::OutputFileType::bitcode, folder.path("kernel.bc")}});
     return read_file(folder.path("kernel.bc"));

@@ -10,11 +10,6 @@ namespace {
 // Below this many operations, handing a task to another thread costs more than it saves.
 constexpr int64_t kWorkPerTask = 50'000;
 
-template <typename T>
-Operand converted_table(Kernel& kernel, const ir::Floats& values) {
-  return kernel.table(std::vector<T>(values.begin(), values.end()));
-}
-
 }  // namespace
 
 void rethrow(const Halide::Error& error, bool is_custom) {
@@ -25,6 +20,11 @@ Type type_of(ir::DType dtype) {
   const int bits = 8 * static_cast<int>(package::stored_type(dtype) & 0xFF);
   if (ir::is_float(dtype)) return bits == 16 ? UInt(16) : Float(bits);
   return ir::is_signed(dtype) ? Int(bits) : UInt(bits);
+}
+
+ir::DType dtype_of(Type signed_or_float) {
+  return *ir::parse_dtype(
+      fmt::format("{}{}", signed_or_float.is_float() ? 'f' : 'i', signed_or_float.bits()));
 }
 
 Expr Operand::operator()(const Expr& index) const {
@@ -102,13 +102,7 @@ Operand Kernel::constant(Type type, ByteSpan elements) {
 }
 
 Operand Kernel::table(Type type, const ir::Floats& values) {
-  if (type == Int(8)) return converted_table<int8_t>(*this, values);
-  if (type == Int(16)) return converted_table<int16_t>(*this, values);
-  if (type == Int(32)) return converted_table<int32_t>(*this, values);
-  if (type == Int(64)) return converted_table<int64_t>(*this, values);
-  if (type == Float(32)) return converted_table<float>(*this, values);
-  CARINA_ASSERT(type == Float(64));
-  return table(values);
+  return constant(type, *ir::Tensor::of_floats(dtype_of(type), {std::ssize(values)}, values).data);
 }
 
 // flat / inner % size, without the digits and the operations that cannot change it.

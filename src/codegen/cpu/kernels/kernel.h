@@ -23,6 +23,7 @@ using Halide::Var;
 
 // How elements are held. Booleans are bytes, and 16-bit floats their bits.
 Type type_of(ir::DType dtype);
+ir::DType dtype_of(Type signed_or_float);
 
 // Flat memory. Kernels do their own indexing, so that one order of loops serves any view of it.
 struct Operand {

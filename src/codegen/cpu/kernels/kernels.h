@@ -1,6 +1,7 @@
 #pragma once
 
 #include "codegen/cpu/kernels/arithmetic.h"
+#include "codegen/cpu/weights.h"
 
 // One function for each kind of kernel. All compute the call of their site.
 namespace carina::cpu {
@@ -35,7 +36,9 @@ Expr tap_position(Kernel& kernel, const ir::WindowAxis& axis, const Expr& i, con
 struct Accumulation {
   explicit Accumulation(const Site& site);
 
-  ir::Floats weights;      // if they are constant: after their InputStage
+  bool has_byte_weights() const { return weights && weights->fit_in_int8(); }
+
+  std::optional<Weights> weights;
   double largest_sum = 0;  // in magnitude, without the bias
   Type type;               // of the sums: as narrow as is exact
 };

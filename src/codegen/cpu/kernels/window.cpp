@@ -16,13 +16,19 @@ RDom window_taps(Kernel& kernel, const ir::Window& window) {
   return {0, width, 0, height, "tap"};
 }
 
+Operand converted_weights(Kernel& kernel, const Weights& weights, Type type) {
+  ir::Floats values(weights.size());
+  for (int64_t i = 0; i < weights.size(); ++i) values[i] = weights[i];
+  return kernel.table(type, values);
+}
+
 // The outputs that a depthwise kernel computes at once, from an input block that stays in the nearest cache.
 struct DepthwiseBlock {
   DepthwiseBlock(const Site& site, const ir::Window& window, int element_bytes) {
     const Machine& machine = site.machine;
     const ir::Ints dims = site.result().dims();
     lanes = fitting_lanes(dims[3], machine.lanes());
-    channels = lanes * even_block(ceil_div(dims[3], lanes), machine.is_helium() ? 2 : 4);
+    channels = lanes * even_block(ceil_div(dims[3], lanes), 4);
     channels = static_cast<int>(std::min<int64_t>(channels, dims[3]));
     const auto bytes = [&] {
       const auto reach = [](const ir::WindowAxis& axis, int64_t n) {
@@ -62,7 +68,8 @@ void schedule_depthwise(Kernel& kernel, const DepthwiseBlock& block, const RDom&
   padded.split(c, c, lane, block.lanes, shift).vectorize(lane).unroll(c);
 
   // Neighbours along x share their loads, and the weights stay in registers over a block.
-  const int together = even_block(block.width, kernel.machine().vector_registers / 4);
+  const int together =
+      even_block(block.width, kernel.machine().is_helium() ? 5 : kernel.machine().vector_registers / 4);
   sums.compute_at(result, c).bound_extent(c, block.channels).never_partition_all();
   sums.bound_extent(x, block.width).bound_extent(y, block.height);
   sums.tile(c, x, lane, xi, block.lanes, together, shift)
@@ -119,7 +126,7 @@ Launch depthwise_kernel(const Site& site) {
   const Accumulation accumulation(site);
   const DepthwiseBlock block(site, window, accumulation.type.bytes());
   Kernel kernel(site, window_work(site));
-  if (!block.fits) kernel.make_plain();
+  if (!block.fits || accumulation.type.is_uint()) kernel.make_plain();
   // Floats hold small integers exactly, and multiply and add them in one instruction.
   const bool in_floats =
       kernel.is_tuned() && accumulation.type == Int(32) && accumulation.largest_sum <= 1 << 24;
@@ -135,9 +142,11 @@ Launch depthwise_kernel(const Site& site) {
   padded(at) = select(image.contains(x, y), cast(type, element), make_const(type, 0));
 
   const Expr weight_at = (tap.y * kernel.size(window.x.size) + tap.x) * image.channels + c;
+  // Flash is scarce on a Cortex-M, so there the weights stay as small as they are.
+  const bool converts_now = kernel.is_tuned() && accumulation.weights && !site.machine.is_helium();
   const Expr weight =
-      kernel.is_tuned() && !accumulation.weights.empty() && !site.machine.is_helium()
-          ? kernel.table(type, accumulation.weights)(weight_at)
+      converts_now
+          ? converted_weights(kernel, *accumulation.weights, type)(weight_at)
           : cast(type, input_stage(kernel, node, 1, kernel.operand(1)(weight_at), accumulation.type));
   const Expr from_x = tap_position(kernel, window.x, x, tap.x),
              from_y = tap_position(kernel, window.y, y, tap.y);
