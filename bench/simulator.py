@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
-from bench.common import CARINA, CommandError, carina, integer_models, print_table
+from bench.common import CARINA, CommandError, integer_models, print_table
 from bench.vela import timed
 from tests.carina_cli import ACCELERATORS, run_consecutively
 from tests.oracle import random_inputs, run_oracle
@@ -78,10 +78,13 @@ def print_speed(models: list[Path], accelerator: str, folder: Path) -> None:
     for model in models:
         compiled = compile_with_vela(model.read_bytes(), accelerator, folder)
         reference = reference_seconds(model.read_bytes())
-        ours = carina("run", compiled, "--threads", 1, "--repeat", 5 + int(0.2 / reference))["seconds"]
-        _, whole = timed(CARINA, "run", compiled, "--threads", 1)
+        repeats = 3 + int(1.5 / reference)
+        (_, whole), (_, longer) = (
+            timed(CARINA, "run", compiled, "--threads", 1, "--repeat", n) for n in (1, 1 + repeats)
+        )
+        ours = (longer - whole) / repeats
         rows.append([model.stem, f"{1000 * ours:.3f}", f"{1000 * reference:.3f}", reference / ours, whole])
-    print(f"## One thread, {accelerator}\n")
+    print(f"## CPU time on one thread, {accelerator}\n")
     print_table(["Model", "Simulator ms", "LiteRT reference ms", "ratio", "carina run, CPU s"], rows)
     print("The last column is the whole process: loading, checking, timing and one inference.")
 

@@ -130,6 +130,12 @@ Filters decode_filters(const isa::Accelerator& npu, const KernelOp& op,
   Packer packer(op, shares, filters);
   walk_weights(npu, op, packer);
   filters.largest_sum = packer.largest_sum();
+  const auto is_narrow = [](int16_t weight) { return weight == static_cast<int8_t>(weight); };
+  if (op.kind == Kind::kConv && op.size.h == 1 && op.size.w == 1 &&
+      std::ranges::all_of(filters.weights, is_narrow)) {
+    filters.narrow_weights.assign(filters.weights.begin(), filters.weights.end());
+    filters.weights = std::vector<int16_t>();
+  }
   return filters;
 }
 

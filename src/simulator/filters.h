@@ -12,11 +12,13 @@ namespace carina::sim {
 // A run is a stretch of the window that is contiguous in memory: a row of taps, or one tap if dilated.
 struct Filters {
   std::vector<int16_t> weights;
+  // In their place if they fit and serve a single pixel, where fetching them takes most of the time.
+  std::vector<int8_t> narrow_weights;
   int runs = 0, pairs = 0;
   std::array<WeightStream, 4> streams;  // their contents, without ranges
   int64_t largest_sum = 0;              // of one channel's absolute weights
 
-  size_t bytes() const { return weights.size() * sizeof(int16_t); }
+  size_t bytes() const { return weights.size() * sizeof(int16_t) + narrow_weights.size(); }
 };
 
 // `streams` are the bytes of op.weights.

@@ -50,7 +50,8 @@ TEST(Kernels, AgreeWithPlainLoops) {
     return values;
   };
   constexpr int kPixels = 19, kRuns = 3, kPairs = 5, kChannels = 21;
-  const auto input = some(1024, 255), weights = some(2 * kLanes * kRuns * kPairs * 2, 255);
+  const auto input = some(1024, 255), weights = some(2 * kLanes * kRuns * kPairs * 2, 127);
+  const std::vector<int8_t> narrow_weights(weights.begin(), weights.end());
   const std::vector<int32_t> runs = {0, 101, 300};
   std::vector<int32_t> pixels, convolved, depthwise;
   for (int pixel = 0; pixel < kPixels; ++pixel) {
@@ -70,14 +71,16 @@ TEST(Kernels, AgreeWithPlainLoops) {
   }
   for (const Kernels* kernels : available_kernels()) {
     SCOPED_TRACE(kernels->name);
-    for (const auto& [kernel, expected] :
-         {std::pair{kernels->convolve, &convolved}, {kernels->depthwise, &depthwise}}) {
+    const auto sums_of = [&](auto kernel, const auto& with) {
       std::vector<int32_t> sums(kPixels * kChannels + kLanes);
-      kernel({input.data(), pixels.data(), runs.data(), kPixels, kRuns, kPairs, kChannels}, weights.data(),
+      kernel({input.data(), pixels.data(), runs.data(), kPixels, kRuns, kPairs, kChannels}, with.data(),
              sums.data());
-      sums.resize(expected->size());
-      EXPECT_EQ(sums, *expected);
-    }
+      sums.resize(kPixels * kChannels);
+      return sums;
+    };
+    EXPECT_EQ(sums_of(kernels->convolve, weights), convolved);
+    EXPECT_EQ(sums_of(kernels->convolve_narrow, narrow_weights), convolved);
+    EXPECT_EQ(sums_of(kernels->depthwise, weights), depthwise);
     for (int trial = 0; trial < 300; ++trial) {
       const Scale scale{static_cast<uint32_t>(random() >> trial % 32), trial % 64,
                         static_cast<Rounding>(trial % 6), trial % 31};

@@ -106,7 +106,12 @@ void for_each_batch(Machine& machine, const KernelOp& op, const PaddedInput& inp
 
 void run_convolution(Machine& machine, const KernelOp& op, const Filters& filters) {
   const bool depthwise = op.kind == Kind::kDepthwise;
-  const auto kernel = depthwise ? machine.kernels.depthwise : machine.kernels.convolve;
+  const auto sum = [&](const Patches& patches, int32_t* sums) {
+    if (depthwise) return machine.kernels.depthwise(patches, filters.weights.data(), sums);
+    if (filters.weights.empty())
+      return machine.kernels.convolve_narrow(patches, filters.narrow_weights.data(), sums);
+    machine.kernels.convolve(patches, filters.weights.data(), sums);
+  };
   const PaddedInput input(machine, op);
   InitialAccumulators initial(machine, op);
   Output output(machine, op);
@@ -115,13 +120,13 @@ void run_convolution(Machine& machine, const KernelOp& op, const Filters& filter
   const Patches all = patches_of(machine, op, input, filters.pairs, !depthwise && op.window.dilation_x == 1);
   for_each_batch(machine, op, input, all, [&](Patches patches, int first, int count) {
     int32_t* sums = machine.sums.reserve(count);
-    kernel(patches, filters.weights.data(), sums);
+    sum(patches, sums);
     if (in_one_pass) return output.put(first, sums, count);
     int64_t* values = machine.values.reserve(count);
     machine.kernels.load(reinterpret_cast<const uint8_t*>(sums), count, {sizeof *sums, true}, 0, values);
     if (input.planes() == 2) {
       patches.input = input.plane(1);
-      kernel(patches, filters.weights.data(), sums);
+      sum(patches, sums);
       for (int i = 0; i < count; ++i) values[i] += int64_t{sums[i]} * 256;
     }
     accumulate(op, initial.load(first, count), values, count);

@@ -59,8 +59,16 @@ Words multiply_pairs(Words a, Words b) {
 #endif
 }
 
-template <int kPixels>
-void convolve_pixels(const Patches& patches, int first, const int16_t* weights, int32_t* sums) {
+Words read_pairs(const int16_t* weights) { return read<Words>(weights); }
+
+Words read_pairs(const int8_t* weights) {
+  using Narrow = int8_t __attribute__((vector_size(kVectorBytes / 2)));
+  using Wide = int16_t __attribute__((vector_size(kVectorBytes)));
+  return Words(__builtin_convertvector(read<Narrow>(weights), Wide));
+}
+
+template <int kPixels, typename Weight>
+void convolve_pixels(const Patches& patches, int first, const Weight* weights, int32_t* sums) {
   Words totals[kPixels][kVectors] = {};
   for (int run = 0; run < patches.runs; ++run) {
     const int16_t* inputs[kPixels];
@@ -72,7 +80,7 @@ void convolve_pixels(const Patches& patches, int first, const int16_t* weights, 
         const Words input = Words{} + read<uint32_t>(inputs[p] + 2 * pair);
 #pragma GCC unroll 4
         for (int v = 0; v < kVectors; ++v)
-          totals[p][v] += multiply_pairs(input, read<Words>(weights + 2 * kVectorLanes * v));
+          totals[p][v] += multiply_pairs(input, read_pairs(weights + 2 * kVectorLanes * v));
       }
     }
   }
@@ -81,9 +89,10 @@ void convolve_pixels(const Patches& patches, int first, const int16_t* weights, 
 }
 
 // The last group of channels comes first, so that what it writes too far is overwritten.
-void convolve(const Patches& patches, const int16_t* weights, int32_t* sums) {
+template <typename Weight>
+void convolve(const Patches& patches, const Weight* weights, int32_t* sums) {
   for (int64_t channel = (patches.channels - 1) / kLanes * kLanes; channel >= 0; channel -= kLanes) {
-    const int16_t* group = weights + channel * 2 * patches.runs * patches.pairs;
+    const Weight* group = weights + channel * 2 * patches.runs * patches.pairs;
     int pixel = 0;
     for (; pixel + kPixelsAtOnce <= patches.pixels; pixel += kPixelsAtOnce)
       convolve_pixels<kPixelsAtOnce>(patches, pixel, group, sums + channel);
@@ -228,7 +237,16 @@ void store(const int64_t* values, int count, Clamp clamp, int bytes, uint8_t* el
 
 }  // namespace
 
-extern const Kernels CARINA_KERNELS = {CARINA_KERNELS_NAME, convolve, depthwise, rescale,    rescale_all,
-                                       requantise,          combine,  load,      load_bytes, store};
+extern const Kernels CARINA_KERNELS = {CARINA_KERNELS_NAME,
+                                       convolve<int16_t>,
+                                       convolve<int8_t>,
+                                       depthwise,
+                                       rescale,
+                                       rescale_all,
+                                       requantise,
+                                       combine,
+                                       load,
+                                       load_bytes,
+                                       store};
 
 }  // namespace carina::sim

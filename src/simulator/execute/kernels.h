@@ -39,8 +39,9 @@ enum class Arithmetic : uint8_t { kMul, kAdd, kSub, kMin, kMax };
 
 struct Kernels {
   const char* name;
-  // Both give sums[pixel][channel]. The weights are those of Filters.
+  // These give sums[pixel][channel]. The weights are those of Filters.
   void (*convolve)(const Patches& patches, const int16_t* weights, int32_t* sums);
+  void (*convolve_narrow)(const Patches& patches, const int8_t* weights, int32_t* sums);
   void (*depthwise)(const Patches& patches, const int16_t* weights, int32_t* sums);
   // Both change nothing and return false if a value is too large for 64-bit arithmetic.
   bool (*rescale)(int64_t* values, int count, const ScaleLanes& lanes);

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "simulator/execute/operations.h"
 #include "simulator/execute/output.h"
@@ -58,7 +59,7 @@ class Pooler {
         window_(op.window),
         pixels_(machine, op.ifm),
         depth_(op.ifm.extent.c),
-        best_(machine.second_values.reserve(depth_)),
+
         height_((op.size.h - 1) * window_.stride_y + window_.extent_h() - window_.pad_top -
                 window_.pad_bottom),
         width_((op.size.w - 1) * window_.stride_x + window_.extent_w() - window_.pad_left -
@@ -114,14 +115,14 @@ class Pooler {
   }
 
   void arg_max(int y, int x, int64_t* out) const {
-    std::fill_n(best_, depth_, INT64_MIN);
-    std::fill_n(out, depth_, 0);
+    // The index, counted down, lies below the value, so that the first of equal values is the largest.
+    constexpr int64_t kLastIndex = (1 << kIndexShift) - 1;
+    std::fill_n(out, depth_, INT64_MIN);
     for_each_tap(y, x, [&](const int64_t* in, int ky, int kx) {
-      const int64_t index = op_.pool == PoolMode::kArgMaxX ? kx : ky;
-      for (int c = 0; c < depth_; ++c) {
-        if (in[c] > best_[c]) best_[c] = in[c], out[c] = index << kIndexShift;
-      }
+      const int64_t from_last = kLastIndex - (op_.pool == PoolMode::kArgMaxX ? kx : ky);
+      for (int c = 0; c < depth_; ++c) out[c] = std::max(out[c], in[c] << kIndexShift | from_last);
     });
+    for (int c = 0; c < depth_; ++c) out[c] = (~out[c] & kLastIndex) << kIndexShift;
   }
 
   const Kernels& kernels_;
@@ -129,7 +130,7 @@ class Pooler {
   const Window& window_;
   Pixels pixels_;
   int depth_;
-  int64_t* best_;
+
   int height_, width_;  // upscaled
   bool divides_ = false;
 };
@@ -179,16 +180,24 @@ void run_pool(Machine& machine, const KernelOp& op) {
   });
 }
 
-void run_resize(Machine& machine, const KernelOp& op) {
+void run_resize(Machine& machine, KernelOp op) {
+  // The same result, with values that are small enough for the vector kernels.
+  int shift = kIndexShift;
+  if (op.ofm_scale.shift >= shift && op.ofm_scale.double_round + shift <= 30) {
+    op.ofm_scale.shift -= shift;
+    op.ofm_scale.double_round += std::exchange(shift, 0);
+  }
+  std::vector<Sample> rows(op.size.h), columns(op.size.w);
+  for (int y = 0; y < op.size.h; ++y) rows[y] = sample_of(op.resize, op.resize_y, y, op.ifm.extent.h);
+  for (int x = 0; x < op.size.w; ++x) columns[x] = sample_of(op.resize, op.resize_x, x, op.ifm.extent.w);
   const Pixels pixels(machine, op.ifm);
   const int64_t ny = op.resize_y.denominator, nx = op.resize_x.denominator;
   const int depth = op.size.c;
   const auto compute = [&](int y, int x, int64_t* out) {
-    const Sample row = sample_of(op.resize, op.resize_y, y, op.ifm.extent.h);
-    const Sample column = sample_of(op.resize, op.resize_x, x, op.ifm.extent.w);
+    const Sample row = rows[y], column = columns[x];
     if (op.resize != isa::ResizeMode::kBilinear) {
       const int64_t* in = pixels.at(row.first, column.first);
-      for (int c = 0; c < depth; ++c) out[c] = in[c] << kIndexShift;
+      for (int c = 0; c < depth; ++c) out[c] = in[c] << shift;
       return;
     }
     const int64_t *top_left = pixels.at(row.first, column.first),
@@ -198,7 +207,7 @@ void run_resize(Machine& machine, const KernelOp& op) {
     for (int c = 0; c < depth; ++c) {
       const int64_t top = top_left[c] * (nx - column.fraction) + top_right[c] * column.fraction;
       const int64_t bottom = bottom_left[c] * (nx - column.fraction) + bottom_right[c] * column.fraction;
-      out[c] = (top * (ny - row.fraction) + bottom * row.fraction) << kIndexShift;
+      out[c] = (top * (ny - row.fraction) + bottom * row.fraction) << shift;
     }
   };
   for_each_pixel(machine, op, compute, [](int, int64_t*, int) {});
