@@ -1,4 +1,4 @@
-"""The simulator on Vela's output: exactness on all eleven NPUs, and speed beside LiteRT's reference kernels."""
+"""The simulator on Vela's output: exactness on all NPUs, and speed beside LiteRT's reference kernels."""
 
 import argparse
 import statistics
