@@ -14,10 +14,11 @@ from tests.tflite_model import Model, Tensor
 
 Kernel = Callable[[Model, Tensor], tuple[Tensor, int]]  # gives the result and the useful MACs
 RANDOM = np.random.default_rng(0)
+INPUT_SCALE, WEIGHT_SCALE = 0.05, 0.003
 
 
 def weights(model: Model, *shape: int) -> Tensor:
-    return model.constant(RANDOM.normal(0, 35, shape).clip(-127, 127).astype(np.int8), scale=0.003)
+    return model.constant(RANDOM.normal(0, 35, shape).clip(-127, 127).astype(np.int8), scale=WEIGHT_SCALE)
 
 
 def convolution(model: Model, x: Tensor, size: int, stride: int = 1, channels: int = 0) -> tuple[Tensor, int]:
@@ -25,7 +26,7 @@ def convolution(model: Model, x: Tensor, size: int, stride: int = 1, channels: i
     _, height, width, depth = x.shape
     y = model.like(x, [1, -(-height // stride), -(-width // stride), channels or depth])
     filters = weights(model, channels or 1, size, size, depth)
-    bias = model.constant(np.zeros(y.shape[3], np.int32), scale=0.003 * x.scale)
+    bias = model.constant(np.zeros(y.shape[3], np.int32), scale=WEIGHT_SCALE * INPUT_SCALE)
     options = {"stride_h": stride, "stride_w": stride} | ({} if channels else {"depth_multiplier": 1})
     model.op("CONV_2D" if channels else "DEPTHWISE_CONV_2D", [x, filters, bias], y, padding="SAME", **options)
     return y, int(np.prod(y.shape)) * size * size * (depth if channels else 1)
@@ -70,7 +71,7 @@ def main() -> None:
         path = Path(folder) / "kernel.tflite"
         for name, shape, kernel in grid():
             model = Model()
-            result, macs = kernel(model, model.input([1, *shape], "int8", scale=0.05, zero_point=-3))
+            result, macs = kernel(model, model.input([1, *shape], "int8", scale=INPUT_SCALE, zero_point=-3))
             path.write_bytes(model.serialize([result]))
             row: list[object] = [f"{name}, {'x'.join(map(str, shape))}"]
             for accelerator, system, _ in CONFIGURATIONS.values():

@@ -280,6 +280,12 @@ const Family kFamilies[] = {
     {"Scans", scans, 3},
     {"MatMul", matrix_product, 3},
     {"Movement", movement, 16},
+    {"ComputedGather",
+     [](Trial& t) {
+       return gather(t.input(any_type(t), {t.between(2, 50), t.between(1, 20)}),
+                     t.input(kInt32, {t.between(1, 9)}, 50), 0);
+     },
+     2, true},
     {"Resize", resizing, 8},
     {"Chains", chain, 4},
 };

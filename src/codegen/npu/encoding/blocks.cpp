@@ -159,6 +159,14 @@ bool BlockRules::allows(const isa::MicroBlock& micro_block, bool kernel_first) c
   return micro_block.c == 8 || (kind == Kind::kConv && pointwise && !kernel_first);
 }
 
+// Padding costs flash too, which no estimate of time sees while the stream is waiting for something else.
+bool BlockRules::pads_taps_wastefully() const {
+  const int taps = operation_.window.y.size * operation_.window.x.size, depth = work_.inputs[0].extent.c;
+  const int kernel_first = u85_ ? round_up(taps, 5 * element_bytes_) * round_up(depth, 16 / element_bytes_)
+                                : round_up(taps, 4 / element_bytes_) * round_up(depth, 8);
+  return taps <= 2 && 2 * kernel_first > 3 * taps * round_up(depth, input_block_depth(npu_, operation_, {}));
+}
+
 std::vector<int> BlockRules::depths(int micro_block_depth) const {
   const int depth = work_.output.extent.c;
   if (u85_) {
@@ -213,7 +221,8 @@ void BlockRules::for_each(const std::optional<WeightOrder>& order,
     int visited = 0;
     for (const isa::MicroBlock& micro_block : npu_.micro_blocks) {
       for (const bool kernel_first : {false, true}) {
-        if (!allows(micro_block, kernel_first)) continue;
+        if (!allows(micro_block, kernel_first) || (!fixed && kernel_first && pads_taps_wastefully()))
+          continue;
         if (fixed && (order->micro_block_depth != micro_block.c || order->kernel_first != kernel_first))
           continue;
         for (const int depth : fixed ? std::vector{order->block_depth} : depths(micro_block.c)) {

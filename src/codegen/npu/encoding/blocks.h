@@ -43,6 +43,7 @@ class BlockRules {
 
  private:
   bool allows(const isa::MicroBlock& micro_block, bool kernel_first) const;
+  bool pads_taps_wastefully() const;
   bool fits(const BlockConfig& config, int buffers) const;
   bool fits_u85(const BlockConfig& config, int buffers) const;
   bool fits_u85_elementwise(const BlockConfig& config) const;

@@ -42,7 +42,7 @@ bool meet(const Patch& a, const Patch& b, int& steps) {
   if (a.base >= b.base + span_of(b) || b.base >= a.base + span_of(a)) return false;
   if (a.axes[0].stride < b.axes[0].stride) return meet(b, a, steps);
   const int64_t stride = a.axes[0].stride;
-  if (stride == 0 || ++steps > kMaxSteps) return true;
+  if (stride == 0) return true;
 
   // With equal strides only the difference of the two indices matters.
   const bool in_step = b.axes[0].stride == stride;
@@ -52,7 +52,8 @@ bool meet(const Patch& a, const Patch& b, int& steps) {
   const int64_t last =
       std::min(a.axes[0].count - 1, floor_div(other.base + span_of(other) - 1 - a.base, stride));
   for (int64_t index = first; index <= last; ++index) {
-    if (++steps > kMaxSteps || meet(part_of(a, index), other, steps)) return true;
+    ++steps;
+    if (steps > kMaxSteps || meet(part_of(a, index), other, steps)) return true;
   }
   return false;
 }

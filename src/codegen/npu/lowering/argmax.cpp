@@ -70,13 +70,13 @@ void search_by_marks(LayerBuilder& builder, const Term& x, int axis, const Sink&
   const DType dtype = count <= INT8_MAX ? DType::kInt8 : count <= INT16_MAX ? DType::kInt16 : DType::kInt32;
   const Sink maxima = temporary(builder, sink.data.dims, x.dtype());
   reduce(builder, Kind::kMax, x, {axis}, maxima);
-  const Term marks = compute(builder, Kind::kSub, {x, maxima.term()},
-                             dtype == DType::kInt32 ? DType::kInt8 : dtype, {.zero_point = 1, .min = 0});
+  const Sink marks = temporary(builder, x.data.dims, dtype == DType::kInt32 ? DType::kInt8 : dtype);
+  compare(builder, Kind::kGreaterEqual, x, maxima.term(), marks);
   ir::Ints distances(count), dims(x.data.rank(), 1);
   std::iota(distances.rbegin(), distances.rend(), 1);
   dims[axis] = count;
-  const Term weighted =
-      compute(builder, Kind::kMul, {marks, Term::of(builder.constant(dtype, dims, distances), dtype)}, dtype);
+  const Term weighted = compute(
+      builder, Kind::kMul, {marks.term(), Term::of(builder.constant(dtype, dims, distances), dtype)}, dtype);
   const Sink farthest = temporary(builder, sink.data.dims, dtype);
   reduce(builder, Kind::kMax, weighted, {axis}, farthest);
   apply(builder, Kind::kSub, {Term::scalar(dtype, static_cast<int32_t>(count)), farthest.term()}, sink);

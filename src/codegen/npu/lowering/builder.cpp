@@ -139,6 +139,10 @@ void LayerBuilder::emit(const Operation& operation, std::vector<Strided> inputs,
     emit(operation, inputs, temporary);
     return copy(temporary, output);
   }
+  // Without costs it only probes one primitive.
+  if (!weighs_costs_ && std::ssize(graph_.layers) >= kMaxLayersPerStep) {
+    throw Unsupported{fmt::format("it would take more than {} NPU operations", kMaxLayersPerStep)};
+  }
   Layer layer{.operation = operation, .output = output.view(), .origin = origin_};
   std::vector<Extent> extents;
   for (Strided& input : inputs) {
@@ -171,7 +175,9 @@ void LayerBuilder::map(const Operation& operation, const std::vector<Strided>& i
                     (is_elementwise(operation.kind) && tensor.strides.back() == 0);
            });
   };
-  const bool few_channels = output.rank() > 0 && output.dims.back() * output.element_bytes < 8;
+  // On the U85 the output unit spends no time on missing channels, and equal pixels let operations chain.
+  const int fewest_bytes = is_u85() && is_elementwise(operation.kind) ? 4 : 8 * npu().cores;
+  const bool few_channels = output.rank() > 0 && output.dims.back() * output.element_bytes < fewest_bytes;
   merge_axes(tensors, std::min(output.rank(), 2));
   if (tensors[0].rank() > 3 || !channels_work() || few_channels) {
     // Wider pixels use more of each cycle; rows are kept if there are several.

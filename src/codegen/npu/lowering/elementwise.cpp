@@ -8,20 +8,6 @@ namespace {
 using ir::DType;
 using ir::Primitive;
 
-// Writes 1 or 0. The U55 and U65 clamp a difference; the U85 has comparisons, which give -1.
-void compare(LayerBuilder& builder, Kind kind, const Term& a, const Term& b, Sink sink) {
-  if (builder.is_u85()) {
-    sink.table = tabulate(DType::kInt8, [](int32_t value) { return value != 0; });
-    return apply(builder, kind, {a, b}, sink);
-  }
-  sink.stage = {.zero_point = kind == Kind::kGreaterEqual, .min = 0, .max = 1};
-  if (kind == Kind::kEqual) {
-    sink.stage = {};
-    sink.table = tabulate(DType::kInt8, [](int32_t value) { return value == 0; });
-  }
-  apply(builder, Kind::kSub, {a, b}, sink);
-}
-
 // The NPU's result for a divisor of 0 is not public, so it divides by 1 there.
 Term quotient(LayerBuilder& builder, const Term& a, const Term& b, std::optional<Term>& nonzero) {
   const auto has_zero = [](const ir::Ints& values, int32_t zero) {

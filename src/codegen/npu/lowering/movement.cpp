@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <numeric>
 #include "codegen/npu/lowering/indexed.h"
 #include "codegen/npu/lowering/site.h"
 
@@ -12,6 +13,41 @@ Strided concat_part(const ir::Graph& graph, const ir::Node& node, int operand, c
   int64_t begin = 0;
   for (int before = 0; before < operand; ++before) begin += graph[node.inputs[before]].dim(axis);
   return output.sliced(axis, begin, graph[node.inputs[operand]].dim(axis));
+}
+
+// Each index becomes a row of zeros with one 1, which multiplies the bytes of the input. That reads all of
+// the input, so it is only for small ones, and only on the U85 with its matrix unit.
+void gather_by_product(const Site& site) {
+  constexpr int64_t kMaxInputBytes = 1 << 18;
+  LayerBuilder& builder = site.builder;
+  const ir::Tensor& source = site.tensor(0);
+  if (!builder.is_u85() || source.byte_size() > kMaxInputBytes || source.dim(0) * source.dim(1) != 1) {
+    throw Unsupported{"its indices are not constant"};
+  }
+  const int64_t rows = source.dim(2), row_bytes = source.byte_size() / rows, count = site.output.dims[2];
+  const Term indices =
+      widened(builder, Term::of(builder.reshape(site.input(1), {1, count, 1}), site.tensor(1).dtype()));
+  const Term clamped = compute(builder, Kind::kSumPool, {indices}, ir::DType::kInt32,
+                               {.min = 0, .max = static_cast<double>(rows - 1)});
+  ir::Ints numbers(rows);
+  std::iota(numbers.begin(), numbers.end(), 0);
+  const Sink selectors = temporary(builder, {1, count, rows}, ir::DType::kInt8);
+  compare(builder, Kind::kEqual, clamped,
+          Term::of(builder.constant(ir::DType::kInt32, {1, 1, rows}, numbers), ir::DType::kInt32), selectors);
+
+  const auto as_bytes = [&](const Strided& tensor, int64_t height) {
+    Strided bytes = Strided::dense(tensor.buffer, 1, {1, height, row_bytes});
+    bytes.offset = tensor.offset;
+    return bytes;
+  };
+  const Strided input = site.input(0);
+  const Strided output =
+      site.output.is_dense() ? site.output : builder.allocate(site.output.dims, site.output.element_bytes);
+  const Term columns =
+      Term::of(as_bytes(input.is_dense() ? input : builder.packed(input), rows).transposed({0, 2, 1}),
+               ir::DType::kInt8);
+  multiply_matrices(builder, selectors.term(), columns, {as_bytes(output, count)});
+  builder.copy(output, site.output);
 }
 
 }  // namespace
@@ -68,7 +104,7 @@ void lower_tile(const Site& site) {
 }
 
 void lower_gather(const Site& site) {
-  if (!site.tensor(1).is_constant()) throw Unsupported{"its indices are not constant"};
+  if (!site.tensor(1).is_constant()) return gather_by_product(site);
   const Strided input = site.input(0);
   ir::Ints indices = site.tensor(1).ints();
   for (int64_t& index : indices) index = std::clamp<int64_t>(index, 0, input.dims[2] - 1);

@@ -1,6 +1,7 @@
 #include "codegen/npu/lowering/shuffle.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "codegen/npu/lowering/window.h"
 
@@ -9,8 +10,9 @@ namespace {
 
 constexpr int64_t kMaxStep = 8, kMaxWeights = 1 << 18;
 
-// A source of -1 gives 0.
-void convolve(LayerBuilder& builder, const Strided& input, const ir::Ints& sources, const Strided& output) {
+// A source of -1 gives `fill`.
+void convolve(LayerBuilder& builder, const Strided& input, const ir::Ints& sources, const Strided& output,
+              int32_t fill = 0) {
   const int64_t depth = input.dims.back();
   if (depth * std::ssize(sources) > kMaxWeights) throw Unsupported{"it has too many channels"};
   Filters filters{.count = static_cast<int>(sources.size()), .depth = static_cast<int>(depth)};
@@ -18,9 +20,10 @@ void convolve(LayerBuilder& builder, const Strided& input, const ir::Ints& sourc
   for (size_t i = 0; i < sources.size(); ++i) {
     if (sources[i] >= 0) filters.weights[i * depth + sources[i]] = 1;
   }
-  const Sink sink{output, signed_type(output.element_bytes), {.rounding = ir::Rounding::kHalfUp}};
-  const Operation operation =
-      with_filters(Kind::kConv, Term::of(input, signed_type(input.element_bytes)), std::move(filters), sink);
+  const Sink sink{
+      output, signed_type(output.element_bytes), {.rounding = ir::Rounding::kHalfUp, .zero_point = fill}};
+  const Operation operation = with_filters(
+      Kind::kConv, Term::of(input, signed_type(input.element_bytes), fill), std::move(filters), sink);
   std::vector<Strided> tensors = {input, output};
   if (input.rank() > 3) merge_axes(tensors, 2);
   if (tensors[0].rank() > 4) throw Unsupported{"it has too many axes"};
@@ -72,6 +75,15 @@ void pick_channels(LayerBuilder& builder, const Strided& input, const ir::Ints& 
   ir::Ints relative = sources;
   for (int64_t& source : relative) source -= lowest;
   convolve(builder, input.sliced(input.rank() - 1, lowest, highest - lowest + 1), relative, output);
+}
+
+void pad_rows(LayerBuilder& builder, const Strided& input, int64_t before, int32_t value,
+              const Strided& output) {
+  ir::Ints sources(output.dims[1], -1);
+  std::iota(sources.begin() + before, sources.begin() + before + input.dims[1], 0);
+  convolve(builder, input.with_rank(3).transposed({1, 0, 2}), sources,
+           output.with_rank(3).transposed({1, 0, 2}),
+           input.element_bytes == 1 ? static_cast<int8_t>(value) : value);
 }
 
 void gather_elements(LayerBuilder& builder, const Strided& input, const Strided& output) {

@@ -10,6 +10,10 @@ namespace carina::npu {
 void pick_channels(LayerBuilder& builder, const Strided& input, const ir::Ints& sources,
                    const Strided& output);
 
+// Pads the last axis of a [H,W] tensor with 8- or 16-bit elements.
+void pad_rows(LayerBuilder& builder, const Strided& input, int64_t before, int32_t value,
+              const Strided& output);
+
 // A copy from elements that lie a few apart along the last axis.
 void gather_elements(LayerBuilder& builder, const Strided& input, const Strided& output);
 

@@ -187,6 +187,20 @@ Term widened(LayerBuilder& builder, const Term& term) {
   return step(Kind::kMul, {value, wide_scalar(stage.scale.multiplier)}, stage.scale.shift);
 }
 
+// The U55 and U65 clamp a difference; the U85 has comparisons, which give -1.
+void compare(LayerBuilder& builder, Kind kind, const Term& a, const Term& b, Sink sink) {
+  if (builder.is_u85()) {
+    sink.table = tabulate(DType::kInt8, [](int32_t value) { return value != 0; });
+    return apply(builder, kind, {a, b}, sink);
+  }
+  sink.stage = {.zero_point = kind == Kind::kGreaterEqual, .min = 0, .max = 1};
+  if (kind == Kind::kEqual) {
+    sink.stage = {};
+    sink.table = tabulate(DType::kInt8, [](int32_t value) { return value == 0; });
+  }
+  apply(builder, Kind::kSub, {a, b}, sink);
+}
+
 void write_or_widen(LayerBuilder& builder, const Sink& sink, const std::function<void(const Sink&)>& write) {
   if (!builder.why_fails([&] { write(sink); })) return;
   const Sink exact = temporary(builder, sink.data.dims, DType::kInt32);

@@ -59,6 +59,9 @@ inline void rescale(LayerBuilder& builder, const Term& term, const Sink& sink) {
   apply(builder, Kind::kSumPool, {term}, sink);
 }
 
+// Writes 1 or 0, for kEqual, kGreater or kGreaterEqual.
+void compare(LayerBuilder& builder, Kind kind, const Term& a, const Term& b, Sink sink);
+
 // Calls write(sink), or if the NPU cannot apply the sink's stage there, writes int32s and rescales them.
 void write_or_widen(LayerBuilder& builder, const Sink& sink, const std::function<void(const Sink&)>& write);
 

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "codegen/npu/lowering/folding.h"
+#include "codegen/npu/lowering/shuffle.h"
 #include "support/math.h"
 
 namespace carina::npu {
@@ -10,6 +11,7 @@ namespace {
 
 constexpr int64_t kMaxPhases = 1024;
 constexpr int kMaxSpreadTaps = 4096;
+constexpr int kMaxShortRow = 32;  // elements; one convolution can pad it
 
 int64_t upscale_of(const Windowed& work) { return work.operation.upscale == Upscale::kNone ? 1 : 2; }
 
@@ -165,9 +167,18 @@ Windowed with_stored_padding(LayerBuilder& builder, Windowed work, int axis) {
   before[axis] = work.window(axis).pad;
   dims[axis] += before[axis] + std::max<int64_t>(work.overhang(axis), 0);
   const Strided padded = builder.allocate(dims, work.input.element_bytes);
-  builder.pad(work.input, before,
-              work.operation.kind == Kind::kMaxPool ? ir::min_value(input.dtype) : input.stage.zero_point,
-              padded);
+  const auto value = static_cast<int32_t>(work.operation.kind == Kind::kMaxPool ? ir::min_value(input.dtype)
+                                                                                : input.stage.zero_point);
+  std::vector<LayerBuilder::Way> ways = {[&] { builder.pad(work.input, before, value, padded); }};
+  const ir::Ints& unpadded = work.input.dims;
+  const auto rows = work.input.reshaped({unpadded[0] * unpadded[1], unpadded[2] * unpadded[3]});
+  if (axis == 2 && rows && dims[2] * dims[3] <= kMaxShortRow) {
+    ways.emplace_back([&] {
+      pad_rows(builder, *rows, before[2] * dims[3], value,
+               *padded.reshaped({rows->dims[0], dims[2] * dims[3]}));
+    });
+  }
+  builder.choose(ways);
   work.input = padded;
   work.window(axis).pad = 0;
   return work;

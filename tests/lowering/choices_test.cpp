@@ -1,0 +1,62 @@
+#include <gmock/gmock.h>
+
+#include "tests/lowering/harness.h"
+
+// That the cheap ways are the ones taken.
+namespace carina::npu {
+namespace {
+
+using namespace passes;
+using enum ir::DType;
+using testing::ElementsAre;
+
+std::vector<Layer> layers_of(Trial& trial, Value output, std::string_view npu) {
+  trial.graph.outputs = {output.id};
+  return trial.lowered(isa::make_target(*isa::find_accelerator(npu))).graph.layers;
+}
+
+std::vector<Kind> kinds_of(const std::vector<Layer>& layers) {
+  std::vector<Kind> kinds;
+  for (const Layer& layer : layers) kinds.push_back(layer.operation.kind);
+  return kinds;
+}
+
+TEST(Choices, ASumOnTheU55TakesWholeFactors) {
+  Trial t(1);
+  const Stages stages{{3, 20, {1234567891, 32}}, {-9, 20, {1 << 30, 31}}, {{{1518500250, 50}}}};
+  const Value sum =
+      binary(ir::Primitive::kAdd, t.input(kInt8, {8, 8, 16}), t.input(kInt8, {8, 8, 16}), stages);
+  const std::vector<Layer> layers = layers_of(t, sum, "ethos-u55-128");
+  ASSERT_EQ(layers.size(), 1);
+  for (const Input& input : layers[0].operation.inputs)
+    EXPECT_EQ(input.stage.left_shift + input.stage.scale.shift, 0);
+}
+
+TEST(Choices, PReluIsThreeLayersOrOneChain) {
+  Trial t(2);
+  const Ints dims = {1, 8, 8, 16};
+  ir::Attributes attributes = Stages{.out = {{{1400000000, 30}}}}.attributes();
+  attributes.set("negative_scale", Ints{1400000000, 37});
+  const Value y =
+      t.builder.emit(ir::Primitive::kPRelu, {t.input(kInt8, dims), t.constant(kInt8, {1, 1, 1, 16})}, kInt8,
+                     dims, attributes);
+  EXPECT_THAT(kinds_of(layers_of(t, y, "ethos-u55-128")),
+              ElementsAre(Kind::kSumPool, Kind::kDepthwise, Kind::kMax));
+  EXPECT_THAT(kinds_of(layers_of(t, y, "ethos-u85-256")), ElementsAre(Kind::kMul));
+}
+
+TEST(Choices, AFirstLayerTakesColumnsAsChannels) {
+  Trial t(3);
+  const Value y = conv2d(t.input(kInt8, {1, 64, 64, 3}), t.constant(kInt8, {16, 3, 3, 3}), {},
+                         {{.stride = 2}, {.stride = 2}}, 32, 32);
+  EXPECT_GT(layers_of(t, y, "ethos-u55-128")[0].inputs[0].extent.c, 3);
+}
+
+TEST(Choices, AColumnRunsAsARow) {
+  Trial t(4);
+  const Value y = conv2d(t.input(kInt8, {1, 30, 1, 32}), t.constant(kInt8, {32, 3, 1, 32}), {}, {}, 28, 1);
+  EXPECT_EQ(layers_of(t, y, "ethos-u55-128")[0].output.extent, (Extent{1, 28, 32}));
+}
+
+}  // namespace
+}  // namespace carina::npu
