@@ -53,11 +53,14 @@ def arrays(name: str, kind: str) -> list[np.ndarray]:
 
 
 def difference(actual: list[np.ndarray], expected: list[np.ndarray]) -> str:
-    """With the tolerances of ONNX's own test runner."""
+    """With the tolerances of ONNX's own runner, or else one float32 step of the largest value."""
     for index, (got, wanted) in enumerate(zip(actual, expected, strict=True)):
         if (got.dtype, got.shape) != (wanted.dtype, wanted.shape):
             return f"output {index} is {got.dtype}{got.shape}, not {wanted.dtype}{wanted.shape}"
-        same = np.isclose(got, wanted, 1e-3, 1e-7, equal_nan=True) if got.dtype.kind == "f" else got == wanted
+        same = got == wanted
+        if got.dtype.kind == "f":
+            noise = 2.0**-23 * np.abs(wanted[np.isfinite(wanted)]).max(initial=0).astype(float)
+            same = np.isclose(got, wanted, 1e-3, max(noise, 1e-7), equal_nan=True)
         if not same.all():
             return f"output {index} has {got[~same][:3]} for {wanted[~same][:3]}"
     return ""

@@ -125,6 +125,7 @@ LoweredGraph run_passes(const ir::Graph& graph, const std::optional<isa::Target>
   if (options.format == Format::kTflite) return lower_for_interpreter(graph, target.value(), options);
   LoweredGraph lowered = lower(graph, {}, options);
   if (target) refuse_float_model(lowered.graph);
+  passes::transpose_while_quantizing(lowered.graph);
   return lowered;
 }
 

@@ -48,7 +48,8 @@ class Probe {
 
 // Sums of squares of a float tensor, and of what its quantised form differs by.
 struct Energy {
-  std::pair<double, double> range;  // differences beyond it have no effect
+  passes::Range range;  // differences beyond it have no effect
+  ir::Floats gains;
   double signal = 0, noise = 0;
 
   void add(const ir::Tensor& expected, const ir::Tensor& actual) {
@@ -58,8 +59,10 @@ struct Energy {
     for (size_t i = 0; i < exact.size(); ++i) {
       if (!std::isfinite(exact[i])) continue;
       const double value = std::clamp(exact[i], range.first, range.second);
+      const double gain = gains.empty() ? 1 : gains[i % gains.size()];
       signal += value * value;
-      noise += std::pow(std::clamp((stored[i] - zero_point) * scale, range.first, range.second) - value, 2);
+      noise +=
+          std::pow(std::clamp((stored[i] - zero_point) * scale / gain, range.first, range.second) - value, 2);
     }
   }
   double sqnr() const {
@@ -87,7 +90,7 @@ void measure_errors(const ir::Graph& graph, const passes::QuantizationPlan& plan
     const auto found = std::ranges::find(watched, real);
     if (found == watched.end()) return false;
     shown.push_back(rounded);
-    energies.push_back({plan[real].range});
+    energies.push_back({plan[real].range, plan[real].gains});
     places.push_back(found - watched.begin());
     return true;
   };
@@ -127,6 +130,24 @@ void finish(ir::Graph& graph) {
   for (size_t i = 0; i < graph.nodes.size(); ++i) graph.nodes[i].origin.index = static_cast<int>(i);
 }
 
+// ONNX rounds a scaled sum once, where TFLite rounds twice. The NPU can do either.
+void round_sums_once(ir::Graph& graph) {
+  passes::ExpandOptions expansion{.keep_unsupported = true};
+  std::set<int> sums;
+  for (const ir::Node& node : graph.nodes) {
+    const bool is_sum = node.op == "CONV_2D" || node.op == "DEPTHWISE_CONV_2D" || node.op == "MEAN";
+    (is_sum && graph[node.outputs[0]].dtype() == ir::DType::kInt8 ? sums : expansion.keep)
+        .insert(node.origin.index);
+  }
+  passes::expand(graph, expansion);
+  for (ir::Node& node : graph.nodes) {
+    if (!sums.contains(node.origin.index)) continue;
+    ir::OutputStage stage = ir::OutputStage::of(node);
+    if (stage.scales != ir::OutputStage{}.scales) stage.rounding = ir::Rounding::kHalfUp;
+    stage.store(node.attributes);
+  }
+}
+
 }  // namespace
 
 Quantizer::Quantizer(const ir::Graph& model, const shape::Profile& first, const CompileOptions& options)
@@ -148,7 +169,11 @@ Quantizer::Quantizer(const ir::Graph& model, const shape::Profile& first, const 
     usage_error("{} needs --calibrate, or a quantised ONNX model",
                 io_type_ ? "--io-type" : "--emit-quantized");
   }
-  if (calibrates && std::ranges::any_of(model.nodes, states_quantization)) {
+  // Weights alone may be quantised already.
+  const auto rounds = [](const ir::Node& node) {
+    return states_quantization(node) && node.op != "DequantizeLinear";
+  };
+  if (calibrates && std::ranges::any_of(model.nodes, rounds)) {
     refuse("the model states its own quantisation, so it needs no --calibrate");
   }
   if (calibrates) calibrate(model, first);
@@ -200,6 +225,10 @@ ir::Graph Quantizer::apply(ir::Graph graph) {
     }
   }
   if (emits && is_first) emit(result);
+  if (calibration_) return result;
+  if (emits)
+    note("the compiled model rounds sums as ONNX does, so the emitted one may differ from it by a step");
+  round_sums_once(result);
   return result;
 }
 

@@ -187,18 +187,16 @@ class Raiser {
   std::pair<Value, ir::Attributes> windowed(double fill) const {
     const ir::Window window = ir::Window::of(node_);
     Value x = in(0);
-    const bool same =
-        is_same_padding(window.y, x.dim(1), dims_[1]) && is_same_padding(window.x, x.dim(2), dims_[2]);
-    if (!same) {
-      Ints padded = x.dims(), used = x.dims();
-      for (const auto& [d, axis] : {std::pair(1, window.y), std::pair(2, window.x)}) {
-        const int64_t span = (dims_[d] - 1) * axis.stride + axis.extent();
-        padded[d] = std::max(padded[d] + axis.pad, span);
-        used[d] = padded[d] - span < axis.stride ? padded[d] : span;
-      }
-      if (padded != x.dims()) x = pad_builtin(x, {0, window.y.pad, window.x.pad, 0}, padded, fill);
-      if (used != padded) x = slice_builtin(x, {0, 0, 0, 0}, {1, 1, 1, 1}, used);
+    Ints padded = x.dims(), used = x.dims();
+    for (const auto& [d, axis] : {std::pair(1, window.y), std::pair(2, window.x)}) {
+      const int64_t span = (dims_[d] - 1) * axis.stride + axis.extent();
+      padded[d] = std::max(padded[d] + axis.pad, span);
+      used[d] = padded[d] - span < axis.stride ? padded[d] : span;
     }
+    const bool same = padded != x.dims() && is_same_padding(window.y, x.dim(1), dims_[1]) &&
+                      is_same_padding(window.x, x.dim(2), dims_[2]);
+    if (!same && padded != x.dims()) x = pad_builtin(x, {0, window.y.pad, window.x.pad, 0}, padded, fill);
+    if (!same && used != padded) x = slice_builtin(x, {0, 0, 0, 0}, {1, 1, 1, 1}, used);
     return {x,
             {{"padding", same ? "SAME" : "VALID"},
              {"stride_h", int64_t{window.y.stride}},

@@ -11,6 +11,10 @@ namespace carina::passes {
 // bytes.
 void choose_layouts(ir::Graph& graph);
 
+// Moves the transposition of a float input before its quantisation. One CPU kernel then does both in the pass
+// that it has to make anyway, where an NPU would move a few channels at a time.
+void transpose_while_quantizing(ir::Graph& graph);
+
 // Folds what follows a float convolution and scales or shifts each channel by a constant, such as a batch
 // norm or a bias, into its weights. This changes rounding errors. Constants must have been folded.
 void fold_affine(ir::Graph& graph);

@@ -68,8 +68,7 @@ Values skip_rms_norm(const Call& c) {
 
 Value lp_norm(const Call& c) {
   const double p = c.integer("p", 2);
-  const Value norm = power(sum(power(absolute(c[0]), p), {c.axis(-1)}), 1 / p);
-  return where(equal(norm, 0), 0, c[0] / norm);
+  return c[0] / power(sum(power(absolute(c[0]), p), {c.axis(-1)}), 1 / p);
 }
 
 Value mean_variance_norm(const Call& c) {

@@ -92,13 +92,16 @@ Value row(Value x, int64_t index) {
 // The hidden states of all steps, then the last states.
 Values run(const Cell& cell, Step step, Value inputs, Values states, bool backwards) {
   const int64_t steps = inputs.dim(0);
+  // Four axes throughout leave no reshape between the products and the gates.
+  inputs = reshape(inputs, {1, steps, inputs.dim(1), -1});
+  for (Value& state : states) state = with_rank(state, 4);
   const Value lengths = cell.c.optional(4);
   const bool ragged =
       lengths && !(lengths.is_constant() && std::ranges::min(lengths.tensor().ints()) >= steps);
   Values outputs(steps);
   for (int64_t i = 0; i < steps; ++i) {
     const int64_t t = backwards ? steps - 1 - i : i;
-    Values next = step(cell, row(inputs, t), states);
+    Values next = step(cell, slice_axis(inputs, 1, t, 1), states);
     outputs[t] = next[0];
     if (ragged) {
       const Value running = along(greater(lengths, t), 0, 2);
@@ -107,7 +110,8 @@ Values run(const Cell& cell, Step step, Value inputs, Values states, bool backwa
     }
     states = next;
   }
-  states.insert(states.begin(), stack(outputs, 0));
+  for (Value& state : states) state = reshape(state, {-1, cell.size});
+  states.insert(states.begin(), reshape(concat(outputs, 1), {steps, -1, cell.size}));
   return states;
 }
 

@@ -159,14 +159,41 @@ Value conv_transpose(const Call& c) {
   return bias ? y + along(bias, 1, 3) : y;
 }
 
-Value col2im(const Call& c) {
-  const Ints kernel = c.constant(2).ints(), dims = c.dims();
-  Axes axes = axes_of(c, kernel, sublist(dims, 2), Ints(kernel.size(), 1));
-  for (Axis& axis : axes) {
-    axis.count =
-        (axis.extent + axis.window.pad + axis.pad_after - axis.window.extent()) / axis.window.stride + 1;
+// Every way to write `count` as a product of `length` sizes.
+std::vector<Ints> factorizations(int64_t count, size_t length) {
+  if (length == 1) return {{count}};
+  std::vector<Ints> all;
+  for (int64_t first = 1; first <= count; ++first) {
+    if (count % first != 0) continue;
+    for (const Ints& rest : factorizations(count / first, length - 1)) all.push_back(join({{first}, rest}));
   }
-  return fold(reshape(c[0], {dims[0], dims[1], ir::element_count(kernel), -1}), axes);
+  return all;
+}
+
+// A block shape that arrives at run time is one of those that fit the declared shapes.
+Value col2im(const Call& c) {
+  constexpr int kMaxAxesForUnknownBlock = 3;
+  const Ints dims = c.dims();
+  const Value block = c.folded(2), columns = reshape(c[0], {dims[0], dims[1], -1, c[0].dim(2)});
+  if (!block.is_constant() && block.count() > kMaxAxesForUnknownBlock)
+    unsupported("the block shape must be a constant");
+  Value result;
+  for (const Ints& kernel : block.is_constant() ? std::vector<Ints>{block.tensor().ints()}
+                                                : factorizations(columns.dim(2), block.count())) {
+    Axes axes = axes_of(c, kernel, sublist(dims, 2), Ints(kernel.size(), 1));
+    int64_t positions = 1;
+    for (Axis& axis : axes) {
+      const int64_t room = axis.extent + axis.window.pad + axis.pad_after - axis.window.extent();
+      axis.count = room < 0 ? 0 : room / axis.window.stride + 1;
+      positions *= axis.count;
+    }
+    if (positions != columns.dim(3)) continue;
+    const Value image = fold(columns, axes);
+    result =
+        result ? select(equal(sum(absolute(block - ints(c.builder, kernel)), {0}), 0), image, result) : image;
+  }
+  if (!result) refuse("no block shape gives {} positions", columns.dim(3));
+  return result;
 }
 
 Value pool_image(ir::Primitive primitive, Value x, const Axes& axes) {
@@ -237,7 +264,7 @@ Value average_pool(const Call& c, Value x, const Ints& result) {
 Rows window_rows() {
   return {
       {"AveragePool", [](const Call& c) { return average_pool(c, c[0], c.dims()); }},
-      {"Col2Im", col2im, "constant block shape"},
+      {"Col2Im", col2im},
       {"Conv", [](const Call& c) { return convolution(c, c[0], c[1], c.optional(2), c.dims()); }},
       {"ConvTranspose", conv_transpose},
       {"GlobalAveragePool", [](const Call& c) { return mean(c[0], spatial_axes(c)); }},

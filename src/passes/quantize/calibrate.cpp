@@ -17,12 +17,20 @@ constexpr double kLeastSteps = 16;
 // A tensor with several readers takes a concatenation's grid if that is at most this much coarser.
 constexpr double kSharingLoss = 2;
 
+// A weak channel is amplified until its extremes fill this part of the tensor's range, by at most kMostGain.
+constexpr double kChannelFill = 0.6;
+constexpr double kMostGain = 16;
+
 // Beyond these, an activation's result no longer changes by half a step of 8 bits, or of 16.
-std::pair<double, double> sensitive_range(const std::string& op, DType dtype) {
+Range sensitive_range(const std::string& op, DType dtype) {
   const double sigmoid_limit = dtype == DType::kInt8 ? 6.25 : 11.1;
   if (op == "LOGISTIC") return {-sigmoid_limit, sigmoid_limit};
   if (op == "TANH") return {-sigmoid_limit / 2, sigmoid_limit / 2};
   return {op == "HARD_SWISH" ? -3 : op == "GELU" ? -5 : -HUGE_VAL, HUGE_VAL};
+}
+
+Range intersection(Range a, Range b) {
+  return {std::clamp(b.first, a.first, a.second), std::clamp(b.second, a.first, a.second)};
 }
 
 class Planner {
@@ -37,6 +45,7 @@ class Planner {
     parallel_for(plan_.size(), [&](size_t id) { choose_grid(static_cast<TensorId>(id)); });
     keep_front_end();
     for (int i = std::ssize(graph_.nodes) - 1; i >= 0; --i) share_grid(graph_.nodes[i], rules_[i]);
+    for (size_t i = 0; i < graph_.nodes.size() && dtype_ == DType::kInt8; ++i) equalize_channels(i);
     return std::move(plan_);
   }
 
@@ -51,28 +60,41 @@ class Planner {
            });
   }
 
-  std::pair<double, double> range_that_matters(TensorId id) const {
-    double least = -HUGE_VAL, most = HUGE_VAL;
+  Range range_that_matters(TensorId id) const {
+    Range range = {-HUGE_VAL, HUGE_VAL};
     for (int reader = 0; (reader = uses_.sole_consumer(id)) >= 0; id = graph_.nodes[reader].outputs[0]) {
       const ir::Node& node = graph_.nodes[reader];
-      const auto [low, high] =
-          rules_[reader].kind == kClamps ? clamp_bounds(graph_, node) : sensitive_range(node.op, dtype_);
-      std::tie(least, most) = std::pair(std::clamp(low, least, most), std::clamp(high, least, most));
-      if (!rules_[reader].commutes_with_rounding() || rules_[reader].operands > 1) break;
+      const Rule& rule = rules_[reader];
+      range = intersection(
+          range, rule.kind == kClamps ? result_bounds(graph_, node) : sensitive_range(node.op, dtype_));
+      if (!rule.commutes_with_rounding() || rule.operands > 1) break;
     }
-    return {least, most};
+    return range;
+  }
+
+  // Narrows a range by the clamps that the tensor has passed.
+  Range possible_range(TensorId id, Range range) const {
+    for (int writer = 0; (writer = uses_.producer[id]) >= 0; id = graph_.nodes[writer].inputs[0]) {
+      const ir::Node& node = graph_.nodes[writer];
+      range = intersection(range, result_bounds(graph_, node));
+      if (rules_[writer].kind != kClamps) break;
+    }
+    return range;
   }
 
   void choose_grid(TensorId id) {
     const Distribution* seen = seen_[id];
     if (!seen || !seen->is_finite()) return;
-    const auto [least, most] = plan_[id].range = range_that_matters(id);
-    // The rare extremes of scores are what the model is for, and an input's range is known to be possible.
-    const bool is_whole = uses_.producer[id] < 0 || only_reaches(id, {"SOFTMAX", "LOGISTIC", "ARG_MAX"});
-    plan_[id].grid =
-        is_whole && dtype_ == DType::kInt8
-            ? Grid::covering(dtype_, std::clamp(seen->min, least, most), std::clamp(seen->max, least, most))
-            : seen->best_grid(dtype_, least, most);
+    plan_[id].range = range_that_matters(id);
+    const auto [least, most] = possible_range(id, plan_[id].range);
+    if (uses_.producer[id] < 0 && dtype_ == DType::kInt8) {
+      plan_[id].grid = Grid::covering(dtype_, seen->min, seen->max);  // bytes of an image stay exact
+    } else if (only_reaches(id, {"SOFTMAX", "LOGISTIC", "ARG_MAX"})) {
+      plan_[id].grid =
+          seen->whole_grid(dtype_, least, most);  // the rare high scores are what the model is for
+    } else {
+      plan_[id].grid = seen->best_grid(dtype_, least, most);
+    }
     if (graph_[id].rank() > 0 && std::ssize(seen->channel_means()) == graph_[id].dim(-1)) {
       plan_[id].channel_means = seen->channel_means();
     }
@@ -120,8 +142,15 @@ class Planner {
     return std::nullopt;
   }
 
+  // The average of a whole map spans far less than the map.
+  void refine_average(const ir::Node& node) {
+    const ir::Tensor& result = graph_[node.outputs[0]];
+    plan_[node.outputs[0]].is_demanded |= plan_[node.outputs[0]].grid && result.dim(1) * result.dim(2) == 1;
+  }
+
   // Operands are computed on the grid that a clamp's or a concatenation's result needs.
   void share_grid(const ir::Node& node, const Rule& rule) {
+    if (rule.kind == kAverages) refine_average(node);
     if (!rule.commutes_with_rounding() || !plan_[node.outputs[0]].grid) return;
     TensorPlan& result = plan_[node.outputs[0]];
     if (node.op == "CONCATENATION" && collapsed_part(node, *result.grid)) {
@@ -143,6 +172,44 @@ class Planner {
       operand.grid = result.grid;
       operand.is_demanded = true;
     }
+  }
+
+  bool is_integer_layer(int index) const {
+    if (index < 0 || rules_[index].kind != kWeighted) return false;
+    const ir::Node& node = graph_.nodes[index];
+    return plan_[node.inputs[0]].grid && plan_[node.outputs[0]].grid;
+  }
+
+  // One scale serves a tensor's weak channels badly. Where only convolutions read it, they can be amplified.
+  void equalize_channels(int writer) {
+    if (!is_integer_layer(writer)) return;
+    const ir::Node& node = graph_.nodes[writer];
+    const std::string activation = node.attributes.text("fused_activation_function", "NONE");
+    if (activation != "NONE" && activation != "RELU") return;
+    std::vector<TensorId> held = node.outputs;
+    if (const int pad = uses_.sole_consumer(held[0]); pad >= 0 && graph_.nodes[pad].op == "PAD") {
+      held.push_back(graph_.nodes[pad].outputs[0]);
+    }
+    const std::vector<int>& readers = uses_.consumers[held.back()];
+    const std::vector<Range>& ranges = seen_[held[0]]->channel_ranges();
+    if (uses_.escapes[held.back()] || std::ssize(ranges) != graph_[held.back()].dim(3) ||
+        std::ssize(ranges) != graph_[held[0]].dim(3) ||
+        !std::ranges::all_of(readers, [&](int reader) { return is_integer_layer(reader); })) {
+      return;
+    }
+    // A depthwise reader has a scale for each channel to undo it. Others pay in their weights, so go half
+    // way.
+    const bool is_free =
+        std::ranges::all_of(readers, [&](int reader) { return graph_.nodes[reader].op != "CONV_2D"; });
+    const Grid& grid = *plan_[held[0]].grid;
+    ir::Floats gains;
+    for (const auto& [low, high] : ranges) {
+      const double room = std::min(low < 0 ? grid.real(INT8_MIN) / low : HUGE_VAL,
+                                   high > 0 ? grid.real(INT8_MAX) / high : HUGE_VAL);
+      const double gain = std::isinf(room) ? 1 : std::clamp(kChannelFill * room, 1.0, kMostGain);
+      gains.push_back(is_free ? gain : std::sqrt(gain));
+    }
+    for (TensorId id : held) plan_[id].gains = gains;
   }
 
   // The tensor, and all that its elements go to.

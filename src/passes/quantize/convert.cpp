@@ -226,7 +226,7 @@ class Converter {
     Values inputs;
     for (TensorId id : operands) inputs.push_back(integers(id, on));
     if (rule.kind == kClamps && is_float(node.outputs[0])) {
-      const auto [min, max] = clamp_bounds(graph_, node);
+      const auto [min, max] = result_bounds(graph_, node);
       if (on.store(min) == ir::min_value(on.dtype) && on.store(max) == ir::max_value(on.dtype))
         return inputs[0];
     }
@@ -246,7 +246,7 @@ class Converter {
     };
     if (rule.kind == kAverages) return false;
     if (rule.kind == kClamps) {
-      const auto [min, max] = clamp_bounds(graph_, node);
+      const auto [min, max] = result_bounds(graph_, node);
       return on.real(ir::max_value(on.dtype)) >= min && on.real(ir::min_value(on.dtype)) <= max;
     }
     if (has_fill(node, rule)) return is_on_grid(graph_[node.inputs.back()].floats()[0]);
@@ -301,9 +301,10 @@ class Converter {
       }
     }
     if (rule.kind == kWeighted) {
-      const Layer layer =
-          quantize_layer({builder_.value(node.inputs[1]), builder_.value(node.inputs[2])},
-                         node.op == "DEPTHWISE_CONV_2D", input, *result, plan_[node.inputs[0]].channel_means);
+      const Layer layer = quantize_layer(
+          {builder_.value(node.inputs[1]), builder_.value(node.inputs[2])}, node.op == "DEPTHWISE_CONV_2D",
+          input, *result,
+          {plan_[node.inputs[0]].channel_means, plan_[node.inputs[0]].gains, plan_[output].gains});
       inputs.insert(inputs.end(), {layer.weights, layer.bias});
     }
     if (node.op == "ADD" || node.op == "SUB") node.attributes.set("pot_scale_int16", int64_t{0});

@@ -11,9 +11,11 @@ struct TensorPlan {
   std::optional<Grid> grid;  // to round it to
   // Otherwise a tensor that only has another's elements stays on that one's grid.
   bool is_demanded = false;
-  bool stays_float = false;                                 // and so does the operator that computes it
-  std::pair<double, double> range = {-HUGE_VAL, HUGE_VAL};  // its readers tell no values beyond apart
-  ir::Floats channel_means;                                 // along its last axis; may be empty
+  bool stays_float = false;             // and so does the operator that computes it
+  Range range = {-HUGE_VAL, HUGE_VAL};  // its readers tell no values beyond apart
+  // Between two convolutions, each channel may be held multiplied by a gain, which their weights undo.
+  ir::Floats gains;
+  ir::Floats channel_means;  // along its last axis; may be empty
 };
 
 using QuantizationPlan = std::vector<TensorPlan>;  // by tensor

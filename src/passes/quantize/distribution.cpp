@@ -32,15 +32,20 @@ double squared_error(const std::vector<Bucket>& buckets, double low, double high
 void Distribution::add(std::span<const float> values, int64_t channels) {
   std::vector<uint32_t> counts(kBuckets);
   channel_sums_.resize(channels);
+  channel_ranges_.resize(channels);
   for (size_t row = 0; row < values.size(); row += channels, ++rows_) {
     for (int64_t c = 0; c < channels; ++c) {
       const float value = values[row + c];
       ++counts[std::bit_cast<uint32_t>(value) >> kDroppedBits];
       channel_sums_[c] += value;
+      auto& [low, high] = channel_ranges_[c];
+      low = std::min<double>(low, value);
+      high = std::max<double>(high, value);
       min = std::min<double>(min, value);
       max = std::isnan(value) ? HUGE_VAL : std::max<double>(max, value);
     }
   }
+  count_ += std::ssize(values);
   counts_.resize(kBuckets);
   for (size_t i = 0; i < kBuckets; ++i) counts_[i] += counts[i];
 }
@@ -50,6 +55,7 @@ void Distribution::merge(const Distribution& other) {
   max = std::max(max, other.max);
   counts_.resize(kBuckets);
   for (size_t i = 0; i < other.counts_.size(); ++i) counts_[i] += other.counts_[i];
+  count_ += other.count_;
   channel_sums_.clear();
 }
 
@@ -59,12 +65,21 @@ ir::Floats Distribution::channel_means() const {
   return means;
 }
 
+// The fewer values were seen, the further the next may lie beyond them. With 16 bits, rounding costs so
+// little that more room is the better use of them.
+Grid Distribution::with_room(DType dtype, double low, double high, double least, double most) const {
+  const double factor = dtype == DType::kInt16 ? 2 : std::min(1 + 3 / std::sqrt(count_), 1.5);
+  return Grid::covering(dtype, std::clamp(low * factor, least, most), std::clamp(high * factor, least, most));
+}
+
+Grid Distribution::whole_grid(DType dtype, double least, double most) const {
+  return with_room(dtype, min, max, least, most);
+}
+
 Grid Distribution::best_grid(DType dtype, double least, double most) const {
   const double lowest = std::min(std::clamp(min, least, most), 0.0),
                highest = std::max(std::clamp(max, least, most), 0.0);
-  // With 16 bits, rounding costs so little that some room for unseen values is the better use of them.
-  if (dtype == DType::kInt16)
-    return Grid::covering(dtype, std::max(2 * lowest, least), std::min(2 * highest, most));
+  if (dtype == DType::kInt16) return whole_grid(dtype, least, most);
   std::vector<Bucket> buckets;
   for (uint32_t i = 0; i < counts_.size(); ++i) {
     const double middle = std::bit_cast<float>(i << kDroppedBits | 1U << (kDroppedBits - 1));
@@ -79,7 +94,7 @@ Grid Distribution::best_grid(DType dtype, double least, double most) const {
     for (int i = 0; i <= kCandidates; ++i) consider(low, highest * (1 - 0.75 * i / kCandidates));
     for (int i = 0; i <= kCandidates; ++i) consider(lowest * (1 - 0.75 * i / kCandidates), high);
   }
-  return Grid::covering(dtype, low, high);
+  return with_room(dtype, low, high, least, most);
 }
 
 }  // namespace carina::passes

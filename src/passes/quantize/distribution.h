@@ -14,15 +14,22 @@ class Distribution {
 
   bool is_finite() const { return std::isfinite(min) && std::isfinite(max); }
   ir::Floats channel_means() const;
+  const std::vector<Range>& channel_ranges() const { return channel_ranges_; }  // each holds 0
 
-  // The grid with the least squared error, where values beyond `least` and `most` count as those.
+  // In these two, values beyond `least` and `most` count as those. The first grid holds all others, and the
+  // second has the least squared error. Both leave room for values that the samples did not show.
+  Grid whole_grid(DType dtype, double least, double most) const;
   Grid best_grid(DType dtype, double least, double most) const;
 
   double min = HUGE_VAL, max = -HUGE_VAL;
 
  private:
+  Grid with_room(DType dtype, double low, double high, double least, double most) const;
+
   std::vector<float> counts_;
+  int64_t count_ = 0;
   ir::Floats channel_sums_;
+  std::vector<Range> channel_ranges_;
   int64_t rows_ = 0;
 };
 

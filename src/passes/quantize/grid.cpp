@@ -51,10 +51,10 @@ ir::Tensor Grid::tensor(const Ints& dims) const {
 }
 
 Layer quantize_layer(const Layer& layer, bool depthwise, const Grid& input, const Grid& output,
-                     const ir::Floats& input_means) {
+                     const LayerChannels& known) {
   const ir::Floats weights = layer.weights.tensor().floats(), bias = layer.bias.tensor().floats();
   const int64_t channels = std::ssize(bias), taps = std::ssize(weights) / channels;
-  const int64_t depth = depthwise ? 1 : layer.weights.dim(3), groups = std::ssize(input_means) / depth;
+  const int64_t depth = depthwise ? 1 : layer.weights.dim(3);
   const bool is_wide = input.dtype == DType::kInt16;
   // The bias takes at most half of the sum's 32 or 40 bits.
   const double bias_limit = std::ldexp(1, is_wide ? 38 : 30);
@@ -63,22 +63,25 @@ Layer quantize_layer(const Layer& layer, bool depthwise, const Grid& input, cons
   ir::Quantization weight_grid{{}, Ints(channels), depthwise ? 3 : 0}, bias_grid{{}, Ints(channels)};
   for (int64_t c = 0; c < channels; ++c) {
     const auto place = [&](int64_t tap) { return depthwise ? tap * channels + c : c * taps + tap; };
+    const auto of_input = [&](const ir::Floats& values, int64_t tap, double otherwise) {
+      const int64_t groups = std::ssize(values) / depth;
+      return groups == 0 ? otherwise : values[c / (channels / groups) * depth + tap % depth];
+    };
+    const double gain = known.output_gains.empty() ? 1 : known.output_gains[c];
     ir::Floats filter(taps);
-    for (int64_t tap = 0; tap < taps; ++tap) filter[tap] = weights[place(tap)];
-    const Grid grid{
-        DType::kInt8,
-        static_cast<float>(std::max({weight_scale(filter), std::abs(bias[c]) / input.scale / bias_limit,
-                                     std::ldexp(double{output.scale} / input.scale, -30)}))};
-    double corrected = bias[c];
+    for (int64_t tap = 0; tap < taps; ++tap)
+      filter[tap] = weights[place(tap)] * gain / of_input(known.input_gains, tap, 1);
+    double offset = bias[c] * gain;
+    const double least_scale = std::max(std::abs(offset) / bias_limit, output.scale * 0x1p-30) / input.scale;
+    const Grid grid{DType::kInt8, static_cast<float>(std::max(weight_scale(filter), least_scale))};
     for (int64_t tap = 0; tap < taps; ++tap) {
       stored[place(tap)] = grid.store(filter[tap]);
-      if (groups == 0) continue;
-      corrected += (filter[tap] - grid.real(stored[place(tap)])) *
-                   input_means[c / (channels / groups) * depth + tap % depth];
+      const double mean = of_input(known.input_means, tap, 0) * of_input(known.input_gains, tap, 1);
+      offset += (filter[tap] - grid.real(stored[place(tap)])) * mean;
     }
     weight_grid.scales.push_back(grid.scale);
     bias_grid.scales.push_back(input.scale * grid.scale);
-    stored_bias.push_back(std::llround(corrected / (double{input.scale} * grid.scale)));
+    stored_bias.push_back(std::llround(offset / (double{input.scale} * grid.scale)));
   }
   Builder& builder = *layer.weights.builder;
   const Layer result{builder.constant(DType::kInt8, layer.weights.dims(), stored),

@@ -4,6 +4,8 @@
 
 namespace carina::passes {
 
+using Range = std::pair<double, double>;
+
 // The real values that an integer type stands for: scale * (stored - zero_point).
 struct Grid {
   DType dtype = DType::kInt8;
@@ -25,9 +27,14 @@ struct Layer {
   Value weights, bias;
 };
 
+// For each channel of a layer's input or output. Each may be empty.
+struct LayerChannels {
+  ir::Floats input_means, input_gains, output_gains;
+};
+
 // Weights with a symmetric 8-bit scale for each output channel, and their bias. Weights that already lie on
 // such a grid keep their values. With the mean of each input channel, the bias makes up for their rounding.
 Layer quantize_layer(const Layer& layer, bool depthwise, const Grid& input, const Grid& output,
-                     const ir::Floats& input_means);
+                     const LayerChannels& known);
 
 }  // namespace carina::passes

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "passes/quantization.h"
+
 namespace carina::passes {
 namespace {
 
@@ -97,10 +99,16 @@ std::optional<Grid> conversion_grid(const ir::Graph& graph, const ir::Node& node
   return stored == DType::kInt16 && grid.zero_point == 0 ? std::optional(grid) : std::nullopt;
 }
 
-std::pair<double, double> clamp_bounds(const ir::Graph& graph, const ir::Node& node) {
-  if (node.op.starts_with("RELU")) return {0, node.op == "RELU6" ? 6 : HUGE_VAL};
-  const double bound = graph[node.inputs[1]].floats()[0];
-  return node.op == "MAXIMUM" ? std::pair(bound, HUGE_VAL) : std::pair(-HUGE_VAL, bound);
+Range result_bounds(const ir::Graph& graph, const ir::Node& node) {
+  if (node.domain != ir::kTfliteDomain) return {-HUGE_VAL, HUGE_VAL};
+  if (rule_of(graph, node).kind == kClamps && node.inputs.size() == 2) {
+    const double bound = graph[node.inputs[1]].floats()[0];
+    return node.op == "MAXIMUM" ? Range(bound, HUGE_VAL) : Range(-HUGE_VAL, bound);
+  }
+  const std::string activation =
+      node.op.starts_with("RELU") ? node.op : node.attributes.text("fused_activation_function", "NONE");
+  const ir::OutputStage stage = clamp_stage({.type = {DType::kFloat32}}, activation);
+  return {stage.min, stage.max};
 }
 
 }  // namespace carina::passes

@@ -31,7 +31,7 @@ Grid fixed_grid(const ir::Node& node, DType dtype);  // of a kFixed result
 // The signed grid that a conversion's integers are on, if TFLite can compute with it.
 std::optional<Grid> conversion_grid(const ir::Graph& graph, const ir::Node& node);
 
-// The bounds of a kClamps node.
-std::pair<double, double> clamp_bounds(const ir::Graph& graph, const ir::Node& node);
+// What a clamp or a fused activation limits the node's result to.
+Range result_bounds(const ir::Graph& graph, const ir::Node& node);
 
 }  // namespace carina::passes
