@@ -1,4 +1,4 @@
-"""The timing model against published measurements. --refit fits its constants again, leaving out each network."""
+"""The timing model against published measurements, and with --refit on networks left out of its fit."""
 
 import argparse
 import csv
@@ -31,25 +31,26 @@ NETWORKS = {
     "h3_": "single operators",
 }
 
-BUFFER_BYTES = (128, 256, 384, 512, 768, 1024, 1536, 2048, 3072, 4096)
-# The values that a fit may choose from, after the one it starts with.
-SHARED_CONSTANTS = {
-    "port_latency": (0, range(0, 17, 2)),
-    "word_cycles": (1, (1, 1.5, 2, 2.5, 3)),
-    "launch_cycles": (0, range(0, 65, 16)),
-    "job_cycles": (0, range(0, 25, 4)),
-    "block_cycles": (0, range(0, 25, 6)),
-    "pipeline_cycles": (0, range(0, 97, 16)),
-}
-FAMILY_CONSTANTS = {
-    "scale_cycles": (0, (0, 1, 2), FAMILIES),
-    "weight_buffer": (1024, BUFFER_BYTES, ("u55", "u65")),
-    "dma_buffer": (1024, BUFFER_BYTES, ("u55", "u65")),
-    "command_buffer": (512, BUFFER_BYTES[:6], FAMILIES),
-    "pulse_phase": (0, range(0, 5000, 250), ("u85",)),
-}
-
 Constants = dict[tuple[str, str], float]  # by name and family; the family is empty for a shared one
+
+SMALL_BUFFERS = (256, 384, 512, 768, 1024)
+LARGE_BUFFERS = (1024, 1280, 1536, 1792, 2048, 2560, 3072, 3584, 4096)
+# The values that a fit chooses from.
+CHOICES: dict[tuple[str, str], Sequence[float]] = {
+    ("pulse_phase", ""): range(0, 5000, 250),
+    ("weight_buffer", "u55"): SMALL_BUFFERS,
+    ("weight_buffer", "u65"): LARGE_BUFFERS,
+    ("dma_buffer", "u55"): SMALL_BUFFERS,
+    ("dma_buffer", "u65"): LARGE_BUFFERS,
+    ("command_buffer", ""): SMALL_BUFFERS,
+    **{("port_latency", family): range(0, 13, 2) for family in FAMILIES},
+    ("packing_cycles", ""): (0, 0.5, 1),
+    ("word_cycles", ""): (1, 1.5, 2, 2.5, 3),
+    ("launch_cycles", ""): range(0, 65, 16),
+    ("job_cycles", ""): range(0, 25, 4),
+    ("block_cycles", ""): range(0, 25, 6),
+    ("pipeline_cycles", ""): range(0, 97, 16),
+}
 
 
 @dataclass(frozen=True)
@@ -129,26 +130,22 @@ class Model:
         ]
 
     def fit(self, rows: list[Measurement]) -> Constants:
-        """From an NPU without delays, moves one constant at a time while that lowers the error."""
-        choices = {(name, ""): values for name, (_, values) in SHARED_CONSTANTS.items()}
-        best: Constants = {(name, ""): start for name, (start, _) in SHARED_CONSTANTS.items()}
-        for name, (start, values, families) in FAMILY_CONSTANTS.items():
-            choices |= {(name, family): values for family in families}
-            best |= {(name, family): start for family in families}
+        """From the middle of each range, moves one constant at a time while that lowers the error."""
+        best = {key: values[len(values) // 2] for key, values in CHOICES.items()}
 
         def loss(constants: Constants) -> float:
             # Not squares: a short run that just meets or misses a pause is far off either way.
             return sum(row.weight * math.hypot(self.error(row, constants), 0.02) for row in rows)
 
         def steps(key: tuple[str, str]) -> Iterable[float]:
-            values = list(choices[key])
+            values = list(CHOICES[key])
             at = values.index(best[key])
             return values if key[0] == "pulse_phase" else values[max(at - 1, 0) : at + 2]
 
         before = None
         while best != before:
             before = best
-            for key in sorted(choices, key=lambda key: not key[0].endswith(("buffer", "phase"))):
+            for key in CHOICES:
                 while loss(moved := min(({**best, key: v} for v in steps(key)), key=loss)) < 0.999 * loss(
                     best
                 ):

@@ -20,7 +20,7 @@ const std::map<std::string, double Calibration::*> kConstants = {
     {"port_latency", &Calibration::port_latency},     {"word_cycles", &Calibration::word_cycles},
     {"launch_cycles", &Calibration::launch_cycles},   {"job_cycles", &Calibration::job_cycles},
     {"block_cycles", &Calibration::block_cycles},     {"pipeline_cycles", &Calibration::pipeline_cycles},
-    {"scale_cycles", &Calibration::scale_cycles},     {"pulse_phase", &Calibration::pulse_phase},
+    {"packing_cycles", &Calibration::packing_cycles}, {"pulse_phase", &Calibration::pulse_phase},
     {"command_buffer", &Calibration::command_buffer}, {"weight_buffer", &Calibration::weight_buffer},
     {"dma_buffer", &Calibration::dma_buffer},
 };

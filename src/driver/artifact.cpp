@@ -35,19 +35,24 @@ std::vector<size_t> group_layers(const std::vector<LayerInfo>& layers,
 
 Floors floors_of(const ProfileDescription& profile, const Performance& performance,
                  const isa::Target& target) {
-  const auto port_cycles = [&](int port, int64_t beats) {
-    return static_cast<int64_t>(beats / (target.axi[port].clock_scale * target.axi[port].ports));
+  const isa::Performance speed(target);
+  const auto port_cycles = [&](int port, int64_t reads, int64_t writes) {
+    return isa::least_port_cycles(speed.ports[port], target.npu->bus_bytes, reads, writes);
   };
   // Stripes may read the same weights many times, but each constant has to be read once.
   int64_t weight_bytes = 0;
   for (const LayerInfo& layer : profile.layers) weight_bytes += layer.weight_bytes;
   if (!profile.streams.empty())
     weight_bytes = std::min(weight_bytes, std::ssize(*profile.streams[0].constants));
+  // The three channels that fetch filters have only so many bytes on their way during each round trip.
+  const int in_flight = speed.buffers.weights.bytes + speed.buffers.scales.bytes + speed.buffers.dma.bytes;
+  const int64_t round_trips = weight_bytes / in_flight * target.axi[target.constants_port].read_latency;
   const sim::Beats& beats = performance.total.beats;
   return {.mac = ceil_div(performance.macs, target.npu->macs),
-          .weights = port_cycles(target.constants_port, weight_bytes / target.npu->bus_bytes),
-          .memory = std::max(port_cycles(0, std::max(beats.sram_read, beats.sram_write)),
-                             port_cycles(1, std::max(beats.ext_read, beats.ext_write)))};
+          .weights = std::max(port_cycles(target.constants_port, weight_bytes / target.npu->bus_bytes, 0),
+                              round_trips),
+          .memory = std::max(port_cycles(0, beats.sram_read, beats.sram_write),
+                             port_cycles(1, beats.ext_read, beats.ext_write))};
 }
 
 Performance measure(const ProfileDescription& profile, const isa::Target& target) {

@@ -62,13 +62,13 @@ Buffers buffers_of(const Accelerator& npu, const Calibration& constants) {
   // In 16-byte words, from the smallest U85 to the largest.
   static constexpr int kWeights[] = {128, 128, 256, 416, 512}, kFastWeights[] = {128, 128, 256, 208, 256};
   static constexpr int kCopies[] = {64, 104, 128, 256, 256}, kInput[] = {104, 128, 128, 256, 256};
-  static constexpr int kOutput[] = {128, 128, 256, 256, 512};
+
   const int size = size_class(npu);
   buffers.weights.bytes = 16 * kWeights[size];
   buffers.fast_weights.bytes = 16 * kFastWeights[size];
   buffers.dma.bytes = buffers.streamed_input.bytes = 16 * kCopies[size];
   buffers.input.bytes = 16 * kInput[size];
-  buffers.output_bytes = 16 * kOutput[size];
+  buffers.output_bytes = u85_output_buffer_bytes(npu.macs);
   return buffers;
 }
 
@@ -118,16 +118,16 @@ Calibration calibration_of(Family family) {
   const auto by_family = [&](double u55, double u65, double u85) {
     return family == Family::kU55 ? u55 : family == Family::kU65 ? u65 : u85;
   };
-  return {.port_latency = 3,
-          .word_cycles = 2,
-          .launch_cycles = 24,
+  return {.word_cycles = 1.5,
+          .launch_cycles = 32,
           .job_cycles = 12,
           .block_cycles = 12,
           .pipeline_cycles = 48,
-          .scale_cycles = by_family(1, 1, 0),
-          .pulse_phase = by_family(0, 0, 2250),
-          .command_buffer = by_family(256, 384, 1024),
-          .weight_buffer = by_family(512, 1664, 0),
+          .packing_cycles = 0.5,
+          .pulse_phase = 2250,
+          .command_buffer = 512,
+          .port_latency = by_family(4, 6, 8),
+          .weight_buffer = by_family(512, 1792, 0),
           .dma_buffer = by_family(512, 3072, 0)};
 }
 
@@ -136,10 +136,20 @@ double most_beats_per_period(const Port& port, int bus_bytes) {
   return std::ceil(port.beats_per_period / burst_beats) * burst_beats;
 }
 
+int64_t least_port_cycles(const Port& port, int bus_bytes, int64_t read_beats, int64_t write_beats) {
+  const int overshoot = port.burst_bytes / bus_bytes - 1;
+  const double periods = static_cast<double>(read_beats + write_beats) / port.lanes /
+                         (std::ceil(port.beats_per_period) + overshoot);
+  // The first and the last period's beats may come in a rush.
+  return std::max(std::max(read_beats, write_beats) / port.lanes,
+                  static_cast<int64_t>((periods - 2) * port.period));
+}
+
 Performance::Performance(const Target& target, const Calibration& constants)
     : calibration(constants),
       ports{port_of(target, constants, 0), port_of(target, constants, 1)},
-      buffers(buffers_of(*target.npu, constants)) {}
+      buffers(buffers_of(*target.npu, constants)),
+      brick_input_cycles(target.npu->macs == 2048 ? 0.5 : 1) {}
 
 int mac_cycles(const Accelerator& npu, const MacUse& use, int taps, int depth) {
   constexpr int kLeast = 4;  // to read, update and write a micro-block's accumulators

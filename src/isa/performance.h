@@ -7,18 +7,19 @@ namespace carina::isa {
 
 // What Arm does not publish, fitted to measurements by `./dev bench timing --refit`.
 struct Calibration {
-  // In cycles, and the same for all families.
-  double port_latency = 0;     // the NPU's own share of a transaction's round trip
+  // The same for all families.
   double word_cycles = 0;      // to decode one command word
   double launch_cycles = 0;    // from an operation's command to its first request
   double job_cycles = 0;       // the MAC array idles between two jobs
   double block_cycles = 0;     // the output unit idles between two blocks
   double pipeline_cycles = 0;  // through the MAC array and the output unit
-  // For each family.
-  double scale_cycles = 0;  // to load one channel's scale and bias into the output unit
-  double pulse_phase = 0;   // how far into their period the timing adapters are when a stream starts
-  // How many bytes a channel may read ahead. Arm gives the last two for the U85.
-  double command_buffer = 0, weight_buffer = 0, dma_buffer = 0;
+  double packing_cycles =
+      0;                   // more for each pixel read or written, if NHWC pixels are not whole 16-byte words
+  double pulse_phase = 0;  // how far into their period the timing adapters are when a stream starts
+  double command_buffer = 0;  // how many bytes of commands are read ahead
+  // For each family. Arm gives the U85's buffers.
+  double port_latency = 0;  // the NPU's own share of a transaction's round trip
+  double weight_buffer = 0, dma_buffer = 0;
 };
 
 Calibration calibration_of(Family family);
@@ -36,6 +37,9 @@ struct Port {
 // The last burst of a period may overshoot the cap.
 double most_beats_per_period(const Port& port, int bus_bytes);
 
+// No stream moves these beats over the port in fewer cycles.
+int64_t least_port_cycles(const Port& port, int bus_bytes, int64_t read_beats, int64_t write_beats);
+
 // What a channel can have on its way or waiting, and its longest transaction.
 struct Buffer {
   int bytes = 0;
@@ -47,14 +51,27 @@ struct Buffers {
   int output_bytes = 0;
 };
 
+// The U85's, between the output unit and memory.
+constexpr int u85_output_buffer_bytes(int macs) { return macs <= 256 ? 2048 : macs <= 1024 ? 4096 : 8192; }
+
 // An NPU in its system, with everything that its speed depends on.
 struct Performance {
   explicit Performance(const Target& target) : Performance(target, calibration_of(target.npu->family)) {}
   Performance(const Target& target, const Calibration& constants);
 
+  // For up to 16 channels of one pixel of a map: to store them in the input RAM, and on top of the output
+  // unit's work. `pixel_bytes` is from one pixel to the next.
+  double input_cycles(bool bricks, int64_t pixel_bytes) const {
+    return bricks ? brick_input_cycles : 1 + packing_cycles(bricks, pixel_bytes);
+  }
+  double packing_cycles(bool bricks, int64_t pixel_bytes) const {
+    return bricks || pixel_bytes % 16 == 0 ? 0 : calibration.packing_cycles;
+  }
+
   Calibration calibration;
   Port ports[2];
   Buffers buffers;
+  double brick_input_cycles;
 };
 
 enum class Traversal : uint8_t { kDepthFirst, kKernelFirst, kDepthwise, kPool };
@@ -88,11 +105,6 @@ inline constexpr int kMostU85InputBlocks = 4;
 // The U85 starts on a depthwise or pooling block as its first rows arrive. Quarters are fine enough.
 inline constexpr int kMostStrips = 4;
 inline constexpr int kDecodedWeights = 512;  // by which each decoder may be ahead of the MAC array
-
-// To store up to 16 channels of one pixel in the input RAM.
-inline double input_cycles_per_pixel(const Accelerator& npu, bool bricks) {
-  return bricks && npu.macs == 2048 ? 0.5 : 1;
-}
 
 enum class OutputWork : uint8_t {
   kScale,      // after the MAC array; also the elementwise operations not named below

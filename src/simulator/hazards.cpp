@@ -188,7 +188,7 @@ class HazardChecker {
     for (int count = 1; count <= op.blockdep; ++count) {
       if (count <= blocks) {
         unwritten.add(layout_.start_of(previous.ofm.region), previous.ofm,
-                      stored_block(previous, blocks - count));
+                      stored_box(previous, block_box(previous, blocks - count)));
         unwritten.finish();
       }
       const int job = op.blockdep - count;

@@ -8,8 +8,16 @@ namespace carina::sim {
 
 int64_t block_count(const KernelOp& op);
 
-// What block `index` writes, in the coordinates of the stored OFM.
-Box stored_block(const KernelOp& op, int64_t index);
+Box block_box(const KernelOp& op, int64_t index);
+
+// Where a box of the result lies in the stored OFM, after mirroring and transposition.
+Box stored_box(const KernelOp& op, const Box& box);
+
+// What a box of the result reads: of an elementwise operand, of a resize's input, and of the IFM for the taps
+// in the rows and columns of `taps` and its channels.
+Box broadcast_input(const Box& box, Extent input);
+Box resize_input(const KernelOp& op, const Box& box);
+Box window_input(const KernelOp& op, const Box& box, const Box& taps);
 
 // The two inputs that an output of a resize lies between, and how far it is from the first.
 struct Sample {

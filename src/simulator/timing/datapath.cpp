@@ -16,6 +16,7 @@ Datapath::Datapath(Scheduler& scheduler, Bus& bus, const isa::Accelerator& npu,
                    const isa::Performance& performance, std::span<KernelRun> kernels)
     : bus_(bus),
       npu_(npu),
+      performance_(performance),
       constants_(performance.calibration),
       buffers_(performance.buffers),
       kernels_(kernels),
@@ -83,11 +84,13 @@ Task Datapath::load_job(KernelRun& run, const Block& block, const Job& job) {
     co_await input_ram_.claim(self, run.kernel.input_shares(block), kShares);
     run.span(Engine::kInput).cover(self.now);
     const std::array accesses = run.kernel.loads(block, job, strip);
-    for (const Access& access : accesses) {
+    for (const int i : {0, 1}) {
+      const Access& access = accesses[i];
       if (access.pixel_groups == 0) continue;
-      input_ram_free_ = std::max(input_ram_free_, self.now + bus_.read_latency(access.region)) +
-                        isa::input_cycles_per_pixel(npu_, run.kernel.head().ifm.bricks) *
-                            static_cast<double>(access.pixel_groups);
+      const FeatureMap& map = i == 0 ? run.kernel.head().ifm : run.kernel.head().ifm2;
+      input_ram_free_ =
+          std::max(input_ram_free_, self.now + bus_.read_latency(access.region)) +
+          performance_.input_cycles(map.bricks, map.stride_x) * static_cast<double>(access.pixel_groups);
     }
     co_await bus_.load(self, input_arrivals_, accesses, run.beats);
     input_ram_.filled.add(1, std::max({self.now, input_ram_free_, input_arrivals_.last().time}));
@@ -102,7 +105,7 @@ Task Datapath::fetch_weights() {
     const std::array streams = run.kernel.weights();
     if (bus_.room(streams) == 0) continue;
     if (op.kind == Kind::kMatMul) co_await await_kernel_before(self, run, 0);
-    co_await weights_.freed.reach(self, weights_.claimed);  // the decoders take one operation at a time
+
     const isa::Buffer buffer = op.kind == Kind::kMatMul ? buffers_.streamed_input
                                : op.fast_decoder        ? buffers_.fast_weights
                                                         : buffers_.weights;
@@ -170,7 +173,7 @@ Task Datapath::multiply_job(KernelRun& run, const Block& block, int index, Deale
     if (index == 0) co_await accumulators_.claim(self, kernel.accumulator_shares(block), kShares);
     if (part.first_slice) {
       const double waited = co_await input_ram_.filled.reach(self, ++input_ram_.taken);
-      if (run.work_start != kNever) run.mac_wait_input += waited;
+      if (run.work_start != kNever && kernel.uses_mac_array()) run.mac_wait_input += waited;
     }
     if (kernel.uses_mac_array()) {
       const double active = kernel.mac_cycles(job, part);
@@ -254,13 +257,12 @@ Task Datapath::make_part(KernelRun& run, const Part& part, Dealer& scales) {
     const Box group = kernel.first_group(rest);
     if (part.strip == 0 && scales.pass_bytes > 0) {
       const int64_t bytes = scales.deal(static_cast<double>(group.depth()) / depth, group.c1 == depth);
-      const double cycles = constants_.scale_cycles * group.depth() / npu_.cores;
-      co_await consume(self, scales_, bytes, cycles, run.output_wait_scales);
-      run.output_busy += cycles;
+      co_await consume(self, scales_, bytes, 0, run.output_wait_scales);
     }
     const int64_t inputs = kernel.has_streamed_inputs() ? bus_.room(kernel.streamed_inputs(group)) : 0;
     const int64_t outputs = kernel.output(group).room(bus_.bus_bytes());
-    const double cycles = kernel.output_cycles(group);
+    const double packing = performance_.packing_cycles(kernel.ofm().bricks, kernel.ofm().stride_x);
+    const double cycles = kernel.output_cycles(group) + packing * group.height() * group.width();
     const int64_t steps = std::max<int64_t>(1, ceil_div(outputs, capacity / 4));
     for (int64_t step = 0; step < steps; ++step) {
       const int64_t output = outputs * (step + 1) / steps - outputs * step / steps;

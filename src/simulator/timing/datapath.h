@@ -54,6 +54,7 @@ class Datapath {
 
   Bus& bus_;
   const isa::Accelerator& npu_;
+  const isa::Performance& performance_;
   const isa::Calibration& constants_;
   const isa::Buffers& buffers_;
   std::span<KernelRun> kernels_;

@@ -1,6 +1,7 @@
 #include "simulator/timing/kernel.h"
 
 #include "simulator/blocks.h"
+#include "simulator/jobs.h"
 #include "support/math.h"
 
 namespace carina::sim::timing {
@@ -44,32 +45,8 @@ isa::OutputUse output_use_of(const KernelOp& op) {
                         op.reverse == isa::Reverse::kW};
 }
 
-Box transposed(const Box& box, isa::Transpose order) {
-  const auto [y0, y1, x0, x1, c0, c1] = box;
-  switch (order) {
-    case isa::Transpose::kWhc: return {x0, x1, y0, y1, c0, c1};
-    case isa::Transpose::kHcw: return {y0, y1, c0, c1, x0, x1};
-    case isa::Transpose::kWch: return {x0, x1, c0, c1, y0, y1};
-    case isa::Transpose::kChw: return {c0, c1, y0, y1, x0, x1};
-    case isa::Transpose::kCwh: return {c0, c1, x0, x1, y0, y1};
-    default: return box;
-  }
-}
-
-Access elementwise_input(const FeatureMap& map, Box box) {
-  if (map.extent.h == 1) box.y0 = 0, box.y1 = 1;
-  if (map.extent.w == 1) box.x0 = 0, box.x1 = 1;
-  if (map.extent.c == 1) box.c0 = 0, box.c1 = 1;
-  return access_of(map, box);
-}
-
-// Each output lies between two inputs.
-std::pair<int, int> resize_input(const ResizeAxis& axis, int first, int end, int size) {
-  const auto sample = [&](int64_t i, int next) {
-    const int64_t before = floor_div(i * axis.step + axis.offset, axis.denominator);
-    return static_cast<int>(std::clamp<int64_t>(before + next, 0, size - 1));
-  };
-  return {sample(first, 0), sample(end - 1, 1) + 1};
+Access elementwise_input(const FeatureMap& map, const Box& box) {
+  return access_of(map, broadcast_input(box, map.extent));
 }
 
 int sub_kernel_taps(int dilation) { return isa::kSubKernel / dilation; }
@@ -139,14 +116,7 @@ int Kernel::blockdep() const {
 
 Block Kernel::block(int64_t index) const {
   const KernelOp& op = head();
-  const int depth_index = static_cast<int>(index % blocks_deep_);
-  const int64_t place = index / blocks_deep_;
-  const int y = static_cast<int>(place / blocks_across_) * op.block.h;
-  const int x = static_cast<int>(place % blocks_across_) * op.block.w;
-  const int c = depth_index * op.block.c;
-  Block block{.box = {y, std::min(y + op.block.h, op.size.h), x, std::min(x + op.block.w, op.size.w), c,
-                      std::min(c + op.block.c, op.size.c)},
-              .depth_index = depth_index};
+  Block block{.box = block_box(op, index), .depth_index = static_cast<int>(index % blocks_deep_)};
   if (is_u85() && uses_mac_array()) {
     block.slices = ceil_div(block.box.depth(), std::max(16, micro_.c));
     if (!op.reduces_depth())
@@ -169,47 +139,31 @@ Part Kernel::part(const Block& block, int index) const {
 
 Job Kernel::job(const Block& block, int index) const {
   const KernelOp& op = head();
-  Job job{.c0 = block.box.c0, .c1 = block.box.c1, .tap_y1 = op.window.h, .tap_x1 = op.window.w};
+  Job job{.taps = {0, op.window.h, 0, op.window.w, block.box.c0, block.box.c1}};
   if (const int sub_kernels = sub_rows_ * sub_columns_; sub_kernels > 1) {
     const int height = is_u85() ? op.window.h : sub_kernel_taps(op.window.dilation_y);
     const int width = sub_kernel_taps(op.window.dilation_x);
-    job.tap_y0 = index % sub_rows_ * height;
-    job.tap_x0 = index % sub_kernels / sub_rows_ * width;
-    job.tap_y1 = std::min(job.tap_y0 + height, op.window.h);
-    job.tap_x1 = std::min(job.tap_x0 + width, op.window.w);
+    job.taps.y0 = index % sub_rows_ * height;
+    job.taps.x0 = index % sub_kernels / sub_rows_ * width;
+    job.taps.y1 = std::min(job.taps.y0 + height, op.window.h);
+    job.taps.x1 = std::min(job.taps.x0 + width, op.window.w);
     index /= sub_kernels;
   }
   if (!op.reduces_depth()) return job;
   const bool backwards = is_u85() && block.depth_index % 2 == 1;
-  job.c0 = (backwards ? depth_jobs_ - 1 - index : index) * job_depth_;
-  job.c1 = std::min(job.c0 + job_depth_, op.ifm.extent.c);
+  job.taps.c0 = (backwards ? depth_jobs_ - 1 - index : index) * job_depth_;
+  job.taps.c1 = std::min(job.taps.c0 + job_depth_, op.ifm.extent.c);
   job.loads = block.depth_index == 0 || index >= kept_;
   job.releases = block.depth_index + 1 == blocks_deep_ || index < depth_jobs_ - kept_;
   return job;
 }
 
-Box Kernel::window_input(const Box& output, const Job& job) const {
-  const KernelOp& op = head();
-  const Window& window = op.window;
-  const int halved = window.upscale == isa::Upscale::kNone ? 0 : 1;
-  const auto first = [&](int at, int size) { return std::clamp(at >> halved, 0, size); };
-  const auto end = [&](int last, int size) { return std::clamp((last >> halved) + 1, 0, size); };
-  const int height = op.ifm.extent.h, width = op.ifm.extent.w;
-  return {
-      first(output.y0 * window.stride_y + job.tap_y0 * window.dilation_y - window.pad_top, height),
-      end((output.y1 - 1) * window.stride_y + (job.tap_y1 - 1) * window.dilation_y - window.pad_top, height),
-      first(output.x0 * window.stride_x + job.tap_x0 * window.dilation_x - window.pad_left, width),
-      end((output.x1 - 1) * window.stride_x + (job.tap_x1 - 1) * window.dilation_x - window.pad_left, width),
-      job.c0,
-      job.c1};
-}
-
 std::array<Access, 2> Kernel::loads(const Block& block, const Job& job, int strip) const {
   const KernelOp& op = head();
   if (!uses_mac_array()) return {elementwise_input(op.ifm, block.box), elementwise_input(op.ifm2, block.box)};
-  Box box = window_input(block.box, job);
-  if (strip > 0) box.y0 = std::max(box.y0, window_input(part(block, strip - 1).box, job).y1);
-  if (strip + 1 < block.strips) box.y1 = window_input(part(block, strip).box, job).y1;
+  Box box = window_input(op, block.box, job.taps);
+  if (strip > 0) box.y0 = std::max(box.y0, window_input(op, part(block, strip - 1).box, job.taps).y1);
+  if (strip + 1 < block.strips) box.y1 = window_input(op, part(block, strip).box, job.taps).y1;
   return {access_of(op.ifm, box)};
 }
 
@@ -217,7 +171,7 @@ int64_t Kernel::accumulator_shares(const Block& block) const {
   if (!is_u85()) return kShares / 2;
   const int64_t bytes = int64_t{round_up(block.box.height(), micro_.h)} *
                         round_up(block.box.width(), micro_.w) * round_up(block.box.depth(), 16) *
-                        head().accumulator_bits / 8;
+                        (head().accumulator_bits > 32 ? 8 : 4);
   return std::min(bytes * (kShares / npu_->accumulator_ram_bytes), kShares) / block.parts();
 }
 
@@ -240,20 +194,20 @@ double Kernel::mac_cycles(const Job& job, const Part& part) const {
   const Box& box = part.box;
   const double micro_blocks = static_cast<double>(ceil_div(box.height(), micro_.h)) *
                               ceil_div(box.width(), micro_.w) * ceil_div(box.depth(), micro_.c);
-  return micro_blocks * isa::mac_cycles(*npu_, use_, job.taps(), job.c1 - job.c0);
+  return micro_blocks * isa::mac_cycles(*npu_, use_, job.tap_count(), job.taps.depth());
 }
 
 double Kernel::weight_fraction(const Job& job, const Part& part) const {
   const KernelOp& op = head();
   const double used =
-      static_cast<double>(part.box.depth()) * job.taps() * (op.reduces_depth() ? job.c1 - job.c0 : 1);
+      static_cast<double>(part.box.depth()) * job.tap_count() * (op.reduces_depth() ? job.taps.depth() : 1);
   return used / (static_cast<double>(op.size.c) * op.window.h * op.window.w *
                  (op.reduces_depth() ? op.ifm.extent.c : 1));
 }
 
 double Kernel::decoded_weights(const Job& job, const Part& part) const {
   return static_cast<double>(round_up(part.box.depth(), micro_.c)) *
-         isa::padded_weights(*npu_, use_, job.taps(), job.c1 - job.c0);
+         isa::padded_weights(*npu_, use_, job.tap_count(), job.taps.depth());
 }
 
 double Kernel::output_cycles(const Box& box) const {
@@ -265,17 +219,17 @@ std::array<Access, 4> Kernel::streamed_inputs(const Box& box) const {
   std::array<Access, 4> inputs;
   for (int i = 0; i < streamed_count_; ++i) inputs[i] = elementwise_input(*streamed_[i], box);
   if (op.kind == Kind::kResize) {
-    const auto [y0, y1] = resize_input(op.resize_y, box.y0, box.y1, op.ifm.extent.h);
-    const auto [x0, x1] = resize_input(op.resize_x, box.x0, box.x1, op.ifm.extent.w);
-    inputs[0] = access_of(
-        op.ifm, {y0, y0 + std::max(y1 - y0, 2), x0, x1, box.c0, box.c1});  // at an edge, one row twice
+    Box input = resize_input(op, box);
+    input.y1 =
+        std::max(input.y1, input.y0 + 2);  // it reads two rows in every mode, and at an edge one row twice
+    inputs[0] = access_of(op.ifm, input);
   }
   return inputs;
 }
 
 Access Kernel::output(const Box& box) const {
   const KernelOp& last = *links_.back();
-  return access_of(last.ofm, transposed(box, last.transpose));
+  return access_of(last.ofm, stored_box(last, box));
 }
 
 double Kernel::effort() const {

@@ -27,12 +27,11 @@ struct Block {
 
 // One pass of the MAC array over a block: one sub-kernel on one block of input channels.
 struct Job {
-  int c0 = 0, c1 = 0;
-  int tap_y0 = 0, tap_y1 = 0, tap_x0 = 0, tap_x1 = 0;
+  Box taps;              // rows and columns of the kernel, and input channels
   bool loads = true;     // its input is not on chip yet
   bool releases = true;  // nor does the next block use it
 
-  int taps() const { return (tap_y1 - tap_y0) * (tap_x1 - tap_x0); }
+  int tap_count() const { return taps.height() * taps.width(); }
 };
 
 // A kernel operation, or a chain of them, cut up as the hardware does.
@@ -42,6 +41,7 @@ class Kernel {
   Kernel(const isa::Accelerator& npu, std::vector<const KernelOp*> links);
 
   const KernelOp& head() const { return *links_.front(); }
+  const FeatureMap& ofm() const { return links_.back()->ofm; }
   bool uses_mac_array() const { return head().kind != Kind::kElementwise && head().kind != Kind::kResize; }
   // The U85's elementwise operations and resizing read straight into the output unit.
   bool uses_input_ram() const { return uses_mac_array() || !is_u85(); }
@@ -87,7 +87,6 @@ class Kernel {
   bool is_u85() const { return npu_->family == isa::Family::kU85; }
   void plan_jobs();
   void plan_output();
-  Box window_input(const Box& output, const Job& job) const;
 
   const isa::Accelerator* npu_;
   std::vector<const KernelOp*> links_;

@@ -6,8 +6,8 @@
 namespace carina::sim::timing {
 namespace {
 
-// About a minute of work. MobileNetV2 takes a thousandth of it.
-constexpr double kMostEffort = 2e9;
+// Some hundred times MobileNetV2.
+constexpr double kMostEffort = 5e8;
 
 Run plan(const Program& program) {
   Run run;

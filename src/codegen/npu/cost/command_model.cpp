@@ -91,7 +91,11 @@ void CommandModel::prepare(const BlockConfig& config) {
             .micro = isa::working_micro_block(npu_, {micro.h, micro.w, micro.c}, one_row),
             .blocks = ceil_div(output.c, config.block.c),
             .job_channels = std::min(config.block.c, output.c)};
-  depth_.output_cycles = output_cycles_per_element_ * output.h * output.w * isa::output_depth(npu_, output.c);
+  const double packing =
+      performance_.packing_cycles(work_.output.format == Format::kBricks, work_.output.pixel_bytes);
+  depth_.output_cycles = 1.0 * output.h * output.w *
+                         (output_cycles_per_element_ * isa::output_depth(npu_, output.c) +
+                          packing * ceil_div(output.c, kBrick * npu_.cores));
   if (uses_array_) prepare_array(depth_);
 }
 
@@ -199,8 +203,9 @@ CommandModel::Loads CommandModel::window_loads(const BlockConfig& config, const 
       (rows * pieces * passes);
   const double pixel_groups =
       rows * columns * passes * ceil_div(map.extent.c, std::min(kBrick, depth_.job_channels));
-  loads.cycles = std::max(input_ports_[0].read_cycles(loads.traffic[0], performance_.buffers.input.bytes),
-                          pixel_groups * isa::input_cycles_per_pixel(npu_, map.format == Format::kBricks));
+  loads.cycles =
+      std::max(input_ports_[0].read_cycles(loads.traffic[0], performance_.buffers.input.bytes),
+               pixel_groups * performance_.input_cycles(map.format == Format::kBricks, map.pixel_bytes));
   return loads;
 }
 
@@ -221,7 +226,7 @@ CommandModel::Loads CommandModel::elementwise_loads(const Grid& grid) const {
         row_traffic(map, input_ports_[i], input_bytes_, pixels, depth, grid.across == 1 ? 0 : grid.block.w) *
         times;
     storing += times * pixels * ceil_div(map.extent.c, kBrick) *
-               isa::input_cycles_per_pixel(npu_, map.format == Format::kBricks);
+               performance_.input_cycles(map.format == Format::kBricks, map.pixel_bytes);
   }
   // Both operands pass through one buffer in turn, so the slower port sets the pace.
   Traffic both = loads.traffic[0];
@@ -281,10 +286,7 @@ CommandModel::Grid CommandModel::grid_of(const BlockConfig& config) const {
 }
 
 double CommandModel::output_cycles(const Grid& grid, const Traffic& written) const {
-  const isa::Calibration& constants = performance_.calibration;
-  const double scale_loads =
-      operation_.filters ? constants.scale_cycles * work_.output.extent.c / npu_.cores : 0;
-  const double unit = depth_.output_cycles + grid.blocks * constants.block_cycles + grid.areas * scale_loads;
+  const double unit = depth_.output_cycles + grid.blocks * performance_.calibration.block_cycles;
   return std::max({unit, output_port_.write_cycles(written), grid.areas * scale_fetch_cycles_});
 }
 

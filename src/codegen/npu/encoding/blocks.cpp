@@ -5,6 +5,7 @@
 
 #include "codegen/npu/encoding/arithmetic.h"
 #include "isa/commands.h"
+#include "isa/performance.h"
 #include "support/math.h"
 
 namespace carina::npu {
@@ -29,8 +30,7 @@ Extent allocation_unit(int macs, const Extent& micro_block, int depth_bytes) {
   }
 }
 
-// The U85's buffers for output, and for one chained or broadcast operand.
-int output_buffer_bytes(int macs) { return macs <= 256 ? 2048 : macs <= 1024 ? 4096 : 8192; }
+// The U85's buffer for one chained or broadcast operand.
 int chain_buffer_bytes(int macs) { return macs; }
 
 int input_side(int outputs, const ir::WindowAxis& axis, Upscale upscale) {
@@ -124,7 +124,7 @@ bool BlockRules::fits_u85_elementwise(const BlockConfig& config) const {
   if (across_depth)
     return block.w * (across_rows || across_columns ? config.micro_block.h : block.h) <= bricks;
   if (across_rows) return block.w * config.micro_block.h * (block.c / kBrick) <= bricks;
-  return block.w * block.c * element_bytes_ <= output_buffer_bytes(npu_.macs);
+  return block.w * block.c * element_bytes_ <= isa::u85_output_buffer_bytes(npu_.macs);
 }
 
 bool BlockRules::fits_u85(const BlockConfig& config, int buffers) const {
