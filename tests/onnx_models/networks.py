@@ -9,7 +9,7 @@ from bench.common import carina
 
 
 def network(inputs, body, opset=17, outputs="y"):
-    """A model in ONNX's text syntax. Inputs whose names start with w become weights, and with v positive ones."""
+    """A model in ONNX's text syntax. Inputs named w... become weights, and v... positive ones."""
     declared = ", ".join(f"float {name}" for name in outputs.split())
     header = f'<ir_version: 10, opset_import: ["" : {opset}, "com.microsoft" : 1]>'
     model = onnx.parser.parse_model(f"{header} net ({inputs}) => ({declared}) {{ {body.replace(';', ' ')} }}")

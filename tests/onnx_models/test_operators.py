@@ -40,7 +40,8 @@ CASES = {
     ),
     "average_ceil": (
         IMAGE,
-        "y = AveragePool<kernel_shape=[3,3], strides=[2,2], pads=[1,1,1,1], ceil_mode=1, count_include_pad=1>(x)",
+        "y = AveragePool<kernel_shape=[3,3], strides=[2,2], pads=[1,1,1,1],"
+        "ceil_mode=1, count_include_pad=1>(x)",
         19,
     ),
     "old_softmax": (IMAGE, "s = Softmax<axis=2>(x); y = LogSoftmax(s)", 11),
@@ -72,7 +73,8 @@ CASES = {
     "gru_reversed": (
         f"{SEQUENCE}, float[1,15,3] w, float[1,15,5] wr, float[1,30] wb",
         'y, h = GRU<hidden_size=5, direction="reverse", linear_before_reset=1,'
-        'activations=["HardSigmoid", "Softsign"], activation_alpha=[0.3], activation_beta=[0.4]>(x, w, wr, wb)',
+        'activations=["HardSigmoid", "Softsign"], activation_alpha=[0.3],'
+        "activation_beta=[0.4]>(x, w, wr, wb)",
         17,
         "y h",
     ),
@@ -80,7 +82,8 @@ CASES = {
     "determinant": ("float[3,4,4] x", "y = Det(x)"),
     "fused": (
         f"{SEQUENCE}, float[3] w, float[3] wb, float[5,3] wm",
-        "g = com.microsoft.BiasGelu(x, wb); q = com.microsoft.QuickGelu(g); f = com.microsoft.FastGelu(q, wb);"
+        "g = com.microsoft.BiasGelu(x, wb); q = com.microsoft.QuickGelu(g);"
+        "f = com.microsoft.FastGelu(q, wb);"
         "n = com.microsoft.SkipLayerNormalization<epsilon=1e-5>(f, x, w, wb);"
         "y = com.microsoft.FusedMatMul<transB=1, alpha=0.5>(n, wm)",
     ),

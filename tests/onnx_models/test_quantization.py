@@ -33,14 +33,16 @@ NETWORKS = {
         + "a = Add(c, three); k = Clip(a, zero, six); m = Mul(c, k); d = Div(m, six); y = HardSigmoid(d)",
     ),
     "decoder": (
-        f"{IMAGE}, float[8,4,4,4] wt, float[4] ws, float[4] wo, float[4] wm, float[4] v, float[4] s = {{1,1,2,2}}",
+        f"{IMAGE}, float[8,4,4,4] wt, float[4] ws, float[4] wo, float[4] wm, float[4] v,"
+        "float[4] s = {1,1,2,2}",
         STEM + "t = ConvTranspose<strides=[2,2], pads=[1,1,1,1]>(c, wt); h = Tanh(t);"
         "n = BatchNormalization(h, ws, wo, wm, v); u = Resize(n, , s);"
         "y = AveragePool<kernel_shape=[3,3], strides=[2,2], pads=[1,1,1,1]>(u)",
     ),
     "attention": (
         "float[1,6,16] x, float[16] v, float[16] wb, float[16,16] wq, float[16,16] wk",
-        "n = LayerNormalization(x, v, wb); q = MatMul(n, wq); k = MatMul(n, wk); t = Transpose<perm=[0,2,1]>(k);"
+        "n = LayerNormalization(x, v, wb); q = MatMul(n, wq); k = MatMul(n, wk);"
+        "t = Transpose<perm=[0,2,1]>(k);"
         "s = MatMul(q, t); p = Softmax(s); o = MatMul(p, x); y = Gelu(o)",
         20,
     ),
@@ -164,3 +166,14 @@ def test_a_float_tflite_model_keeps_its_answers(tmp_path):
     inputs = images[100:140, None].astype(np.float32)
     expected = np.stack([run[0] for run in run_oracle(source.read_bytes(), zip(inputs))])
     assert np.mean(run_compiled(package, [inputs])[0].argmax(-1) == expected.argmax(-1)) >= 0.95
+
+
+@needs_models
+def test_a_qdq_model_rounds_as_onnx_runtime_does(tmp_path):
+    model = onnx.load(DATA / "models/onnx/mlperf_kws01_dscnn_qdq.onnx")
+    stored = np.load(DATA / "models/data/kws01_speech_commands.npz")["x"][:100].reshape(-1, 1, 490)
+    inputs = [(stored.astype(np.float32) - 83) * np.float32(0.5847029)]
+    assert cpu_types(compile_onnx(model, tmp_path / "m.carina", U55)) == set()
+    errors = np.abs(run_compiled(tmp_path / "m.carina", inputs)[0] - run_stacked(model, inputs)[0])
+    # With equal logits, only the softmax's own steps remain.
+    assert np.mean(errors.max(-1) <= 1 / 256) >= 0.97
