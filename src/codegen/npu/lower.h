@@ -34,6 +34,7 @@ struct LoweringOptions {
   // Images up to this size may be stored with rows and columns exchanged, where that fills micro-blocks
   // better. Their rows are then longer, so cascades save less.
   int64_t most_turned_bytes = kMostTurnedBytes;
+  bool plain = false;  // without the forms that trade memory for speed
 };
 
 struct Lowered {

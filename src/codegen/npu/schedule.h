@@ -30,6 +30,7 @@ struct LayerSchedule {
 };
 
 struct Schedule {
+  bool of_plain_graph = false;
   std::vector<Segment> segments;
   ir::Ints offsets;  // of each buffer; those that the host sees are in the arena
   int64_t arena_bytes = 0, fast_bytes = 0;
@@ -46,6 +47,8 @@ struct ScheduleOptions {
   int effort = 1;
   // The cycles of a finished stream, given the constants. It decides between the best few schedules.
   std::function<int64_t(const CommandStream&, ByteSpan)> measure;
+  // Gives the same network in a form that may need less SRAM. It is called only if that matters.
+  std::function<const LayerGraph&()> plain_graph;
 };
 
 // The fastest schedule found that fits the SRAM. If none does, refuses and names the least SRAM that works.

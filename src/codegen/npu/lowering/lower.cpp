@@ -25,7 +25,7 @@ class GraphLowering {
         tasks_(tasks),
         options_(options),
         uses_(graph),
-        builder_(result_.graph, options.target, true, options.most_turned_bytes),
+        builder_(result_.graph, options.target, !options.plain, options.plain ? 0 : options.most_turned_bytes),
         values_(graph.tensors.size()),
         homes_(graph.tensors.size()),
         seen_by_host_(uses_.escapes),

@@ -90,6 +90,13 @@ int64_t LayerCosts::striped_cycles(int layer, int rows, const Residence& residen
   return (cost.cycles * extent.h / rows + cost.cycles * stripes) / 2 + cost.latency * stripes;
 }
 
+double LayerCosts::idle_bandwidth() const {
+  constexpr int64_t kBytes = 1 << 16;
+  const isa::Memory& memory = network_.target->axi[network_.target->constants_port];
+  const double busy = kBytes / (network_.target->npu->bus_bytes * memory.clock_scale * memory.ports);
+  return std::max(1 - busy / static_cast<double>(staging_cycles(kBytes)), 0.0);
+}
+
 int64_t LayerCosts::staging_cycles(int64_t bytes) const {
   return bytes == 0 ? 0 : estimate_dma_cycles(*network_.target, Region::kConstants, network_.sram(), bytes);
 }

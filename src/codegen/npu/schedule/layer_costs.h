@@ -31,6 +31,11 @@ class LayerCosts {
 
   int64_t staging_cycles(int64_t bytes) const;
 
+  // The share of its port's bandwidth that staging leaves unused, because latency limits each channel. Where
+  // it is large, the DMA and the weight channel together fetch more than either alone.
+  double idle_bandwidth() const;
+  bool channels_add_up() const { return idle_bandwidth() > 1.0 / 3; }
+
  private:
   struct Key {
     int rows, channels;

@@ -86,8 +86,9 @@ class FetchPlanner {
       fetch_ahead(kernel, start);
       // Kernels and transfers share the external port.
       if (!in_flight_.empty() && in_flight_.back() > start) {
-        in_flight_.back() +=
-            std::max<int64_t>(kernels_[kernel].blocks.cost.external_cycles - idle_share(kernel), 0);
+        const auto spare =
+            static_cast<int64_t>(costs_.idle_bandwidth() * static_cast<double>(kernels_[kernel].cycles));
+        in_flight_.back() += std::max<int64_t>(kernels_[kernel].blocks.cost.external_cycles - spare, 0);
       }
       finish_before_ = finish_;
       finish_ = start + kernels_[kernel].cycles;
@@ -98,15 +99,6 @@ class FetchPlanner {
 
  private:
   bool is_host(int kernel) const { return network_.graph.layers[kernels_[kernel].layer].host.has_value(); }
-
-  // The cycles of a kernel in which a running transfer leaves the external port idle.
-  int64_t idle_share(int kernel) const {
-    constexpr int64_t kBytes = 1 << 16;
-    const isa::Memory& memory = network_.target->axi[network_.target->constants_port];
-    const double busy = kBytes / (network_.target->npu->bus_bytes * memory.clock_scale * memory.ports);
-    const double idle = std::max(1 - busy / static_cast<double>(costs_.staging_cycles(kBytes)), 0.0);
-    return static_cast<int64_t>(idle * static_cast<double>(kernels_[kernel].cycles));
-  }
 
   void add_buffers() {
     std::vector<int> first_kernel(layout_.cascades.size() + 2, static_cast<int>(kernels_.size()));
@@ -180,21 +172,20 @@ class FetchPlanner {
     return next_ < pieces_.size();
   }
 
-  // Where latency limits each channel, the weight channel and the DMA together fetch more than either alone.
-  // So a piece that would come late is read where it is stored, while the DMA goes on with the next.
+  // A piece that would come late is read where it is stored, while the DMA goes on with the next.
   bool bypass_next() {
     Piece& piece = pieces_[next_];
     if (piece.operand != kNoBuffer || piece.kernels.size() > 1 || piece.load == placed_load_) return false;
     const int64_t fetch = costs_.staging_cycles(piece.bytes);
     const int64_t arrival = std::max(finish_before_, in_flight_.empty() ? 0 : in_flight_.back()) + fetch;
     const int64_t late = arrival - starts_[piece.kernels.begin] - delay_;
-    if (late <= 0) return false;
+    if (late <= 0 || !costs_.channels_add_up()) return false;
     Kernel& kernel = kernels_[piece.kernels.begin];
     Kernel direct = kernel;
     piece.staged = false;
     choose_kernel_blocks(layout_, costs_, timeline_, direct);
     const int64_t slower = direct.cycles - kernel.cycles;
-    piece.staged = 3 * direct.blocks.cost.external_cycles > 2 * fetch || slower > 2 * late;
+    piece.staged = slower > 2 * late;
     if (piece.staged) return false;
     delay_ += slower;
     kernel = direct;

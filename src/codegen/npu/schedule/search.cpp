@@ -25,7 +25,8 @@ class Search {
  public:
   Search(const LayerGraph& graph, const ScheduleOptions& options, const ConstantPool& constants)
       : options_(options),
-        network_(graph, options.target, constants),
+        graph_(with_useful_rows(graph)),
+        network_(graph_, options.target, constants),
         costs_(network_),
         layouts_(network_, options.alignment),
         emitter_(network_),
@@ -37,15 +38,45 @@ class Search {
     return choose(constants);
   }
 
+  // Whether a smaller least SRAM would change the result.
+  bool lacks_sram() {
+    if (options_.target == nullptr || network_.sram() == Region::kFast) return false;
+    return options_.least_sram || (options_.sram_limit && is_tight(*options_.sram_limit) &&
+                                   least().sram_bytes > *options_.sram_limit);
+  }
+
+  const Layout& least() {
+    if (least_) return *least_;
+    const auto consider = [&](std::optional<Layout> layout) {
+      if (layout && (!least_ || layout->sram_bytes <= least_->sram_bytes)) least_ = std::move(layout);
+    };
+    // The closed form is not exact, nor is every partition as easy to pack, so a larger one can end up
+    // smaller.
+    for (const int permille : {1000, 1015, 1030, 1060, 1100, 1150, 1220, 1300}) {
+      const int64_t budget = least_estimate() * permille / 1000;
+      if (least_ && budget >= least_->sram_bytes) break;
+      consider(layouts_.make(compact_, smallest_partition(network_, compact_, budget).cascades, budget,
+                             4 * effort_));
+      if (budget < least_->sram_bytes) consider(fit(compact_, {.bytes = budget, .may_stage = false}, budget));
+    }
+    return *least_;
+  }
+
  private:
+  int64_t least_estimate() {
+    if (least_estimate_ < 0) least_estimate_ = smallest_partition(network_, compact_).sram_bytes;
+    return least_estimate_;
+  }
+
+  bool is_tight(int64_t limit) { return limit < least_estimate() * 3 / 2; }
+
   void explore_shared() {
-    const Partition smallest = smallest_partition(network_, compact_);
     const Placement padded = padded_placement(network_, costs_);
     limit_ = options_.sram_limit ? *options_.sram_limit : layer_by_layer_bytes(padded);
-    if (options_.least_sram || limit_ < smallest.sram_bytes * 5 / 4) start_from_least(smallest);
-    explore_budgets(padded, smallest.sram_bytes);
-    if (padded != compact_) explore_budgets(compact_, smallest.sram_bytes);
-    if (candidates_.empty()) start_from_least(smallest);
+    if (options_.least_sram || is_tight(limit_)) start_from_least();
+    explore_budgets(padded, least_estimate());
+    if (padded != compact_) explore_budgets(compact_, least_estimate());
+    if (candidates_.empty()) start_from_least();
   }
 
   void explore_dedicated() {
@@ -71,25 +102,12 @@ class Search {
     return layouts_.make(placement, partition.cascades, partition.sram_bytes, effort_).sram_bytes;
   }
 
-  // Finds the least SRAM that works, which is the limit if that is the aim, and makes its layout a candidate.
-  void start_from_least(const Partition& smallest) {
-    const int effort = 4 * effort_;
-    Layout least = layouts_.make(compact_, smallest.cascades, smallest.sram_bytes, effort);
-    for (const int permille : {1000, 1015, 1030, 1060, 1100, 1150, 1220, 1300}) {
-      const int64_t budget = smallest.sram_bytes * permille / 1000;
-      if (budget >= least.sram_bytes) break;
-      // The closed form is not exact, nor is every partition as easy to pack, so a larger one can end up
-      // smaller.
-      Layout other =
-          layouts_.make(compact_, smallest_partition(network_, compact_, budget).cascades, budget, effort);
-      if (other.sram_bytes < least.sram_bytes) least = std::move(other);
-      if (auto fitted = fit(compact_, {.bytes = budget, .may_stage = false}, budget)) {
-        if (fitted->sram_bytes <= least.sram_bytes) least = std::move(*fitted);
-      }
-    }
-    if (options_.sram_limit && least.sram_bytes > *options_.sram_limit) refuse_limit(least);
-    limit_ = options_.least_sram ? least.sram_bytes : std::max(limit_, least.sram_bytes);
-    add_candidate(std::move(least));
+  // The least layout is the candidate of last resort, and sets the limit if that is the aim.
+  void start_from_least() {
+    const int64_t bytes = least().sram_bytes;
+    if (options_.sram_limit && bytes > *options_.sram_limit) refuse_limit(least());
+    limit_ = options_.least_sram ? bytes : std::max(limit_, bytes);
+    add_candidate(least());
   }
 
   [[noreturn]] void refuse_limit(const Layout& least) const {
@@ -223,6 +241,7 @@ class Search {
   }
 
   const ScheduleOptions& options_;
+  const LayerGraph graph_;
   Network network_;
   LayerCosts costs_;
   LayoutMaker layouts_;
@@ -230,14 +249,24 @@ class Search {
   const Placement compact_;
   int effort_;
   int64_t limit_ = 0;
+  std::optional<Layout> least_;
+  int64_t least_estimate_ = -1;
   std::vector<Candidate> candidates_;
 };
 
 }  // namespace
 
 Schedule schedule(const LayerGraph& graph, const ScheduleOptions& options, ConstantPool& constants) {
-  const LayerGraph shaped = with_useful_rows(graph);
-  return Search(shaped, options, constants).run(constants);
+  Search search(graph, options, constants);
+  if (options.plain_graph && search.lacks_sram()) {
+    Search plain(options.plain_graph(), options, constants);
+    if (plain.least().sram_bytes < search.least().sram_bytes) {
+      Schedule result = plain.run(constants);
+      result.of_plain_graph = true;
+      return result;
+    }
+  }
+  return search.run(constants);
 }
 
 }  // namespace carina::npu

@@ -34,7 +34,8 @@ int64_t Stager::whole(Cascade& cascade, int64_t room) {
   if (constant_bytes(layer) == 0) return best;
 
   // Staged constants can be fetched during earlier layers, which this estimate does not see: prefer them.
-  best += best / 8 + costs_.staging_cycles(16);
+  const int64_t direct = best;
+  best += best / (costs_.channels_add_up() ? 2 : 8) + costs_.staging_cycles(16);
   for (int depth = 0; depth < extent.c;) {
     depth = traits.filter_bytes == 0 ? extent.c : std::min(depth + (depth < 64 ? 16 : depth), extent.c);
     const bool sliced = depth < extent.c;
@@ -43,6 +44,10 @@ int64_t Stager::whole(Cascade& cascade, int64_t room) {
     if (sliced && slice_bytes < kLeastSliceBytes && 4 * slice_room <= room) continue;
     const bool overlaps = !sliced || 2 * slice_room + traits.operand_bytes <= room;
     int64_t cycles = sliced_cycles(cascade, depth, slice_bytes, overlaps);
+    // Some slices will bypass the DMA.
+    if (sliced && overlaps && costs_.channels_add_up() && direct < cycles * 5 / 4) {
+      cycles = std::min(cycles, (cycles + costs_.staging_cycles(slice_bytes)) * 2 / 3);
+    }
     if (depth == traits.stored.slice_channels) cycles -= cycles / 4;  // worth some time: it takes no flash
     if (cycles >= best) continue;
     best = cycles;
