@@ -19,15 +19,20 @@ Value activate(const Op& op, Value x) {
   return clamp(x, limits.min, limits.max);
 }
 
+int time_axis(const Op& op) { return op.attributes.integer("time_major", 0) != 0 ? 0 : 1; }
+
+Value at_time(const Op& op, Value sequence, int64_t time) {
+  if (sequence.rank() == 2) return sequence;
+  return reshape(slice_axis(sequence, time_axis(op), time, 1), {-1, sequence.dim(2)});
+}
+
 // Applies `step` to each slice of `sequence` along the time axis, and stacks what it gives.
 Value over_time(const Op& op, Value sequence, const std::function<Value(Value)>& step) {
   if (sequence.rank() == 2) return step(sequence);
-  const int axis = op.attributes.integer("time_major", 0) != 0 ? 0 : 1;
   Values outputs;
-  for (int64_t time = 0; time < sequence.dim(axis); ++time) {
-    outputs.push_back(step(reshape(slice_axis(sequence, axis, time, 1), {-1, sequence.dim(2)})));
-  }
-  return stack(outputs, axis);
+  for (int64_t time = 0; time < sequence.dim(time_axis(op)); ++time)
+    outputs.push_back(step(at_time(op, sequence, time)));
+  return stack(outputs, time_axis(op));
 }
 
 // An LSTM's operands. Weights, biases and norms come in the order input, forget, cell, output.
@@ -94,24 +99,12 @@ Results float_lstm(const Op& op) {
   return outputs;
 }
 
-// One weighted sum for all four gates, as int16 in units of 2^-12. The sigmoid gates come first.
-Weighted gate_sums(const Op& op, Value x, int weights_base, bool biased) {
+// One gate's weighted sum, as int16 in units of 2^-12.
+Weighted gate_weights(const Op& op, int operand, int weights, Value bias) {
   const ir::Tensor sum{.type = {kInt16}, .quantization = ir::Quantization{{1.0f / 4096}, {0}}};
-  Values weights, biases;
-  std::vector<ir::Scale> scales;
-  Stages stages;
-  for (int gate : {kInputGate, kForgetGate, kOutputGate, kCellGate}) {
-    const Weighted part =
-        weighted(x, op.input(weights_base + gate), biased ? op.input(kBiases + gate) : Value{}, sum, {});
-    if (part.stages.b.zero_point != 0) unsupported("weights with a zero point are not supported");
-    stages = part.stages;
-    weights.push_back(part.weights);
-    biases.push_back(part.bias);
-    for (int64_t unit = 0; unit < part.weights.dim(0); ++unit) scales.push_back(stages.out.scale(unit));
-  }
-  stages.out.scales = scales;
-  const Value all = concat(weights, 0);
-  return {all, biased ? concat(biases, 0) : Value{}, stages};
+  Weighted gate = weighted(op.input(operand), op.input(weights), bias, sum, {});
+  if (gate.stages.b.zero_point != 0) unsupported("weights with a zero point are not supported");
+  return gate;
 }
 
 Results integer_lstm(const Op& op) {
@@ -136,24 +129,33 @@ Results integer_lstm(const Op& op) {
     return binary(kMul, a, b, {.out = {.scales = {scale_of(scale)}}});
   };
 
-  const Weighted input = gate_sums(op, op.input(0), kInputWeights, true);
-  const Weighted recurrent = gate_sums(op, op.input(kHidden), kRecurrentWeights, false);
-  const int64_t units = input.weights.dim(0) / 4;
+  const int64_t units = op.input(kInputWeights).dim(0);
   Value hidden = reshape(op.input(kHidden), {-1, units}), cell = reshape(op.input(kCell), {-1, units});
-  const Value outputs =
-      over_time(op, dense(op.input(0), input.weights, input.bias, input.stages), [&](Value now) {
-        const Value sums = now + dense(hidden, recurrent.weights, {}, recurrent.stages);
-        const Values gates =
-            split(sigmoid16(slice_axis(sums, 1, 0, 3 * units), {3, 0}), 1, {units, units, units});
-        const Value admitted = product(gates[0], tanh16(slice_axis(sums, 1, 3 * units, units), {3, 0}),
-                                       kFraction * kFraction / cell_scale);
-        cell = binary(kAdd, product(gates[1], cell, kFraction), admitted, clip);
-        hidden =
-            binary(kMul, tanh16(cell, cell_units), gates[2],
-                   {.out = output_stage(hidden_type, kFraction * kFraction / affine_of(hidden_type).scale),
-                    .dtype = hidden_type.dtype()});
-        return hidden;
-      });
+  Values from_input(4);
+  std::vector<Weighted> recurrent(4);
+  int64_t time = 0;
+  // Gate by gate, since the curves' 32-bit temporaries set the peak of memory.
+  const auto sum_of = [&](int gate) {
+    if (time == 0) {
+      const Weighted input = gate_weights(op, 0, kInputWeights + gate, op.input(kBiases + gate));
+      from_input[gate] = dense(op.input(0), input.weights, input.bias, input.stages);
+      recurrent[gate] = gate_weights(op, kHidden, kRecurrentWeights + gate, {});
+    }
+    return at_time(op, from_input[gate], time) +
+           dense(hidden, recurrent[gate].weights, {}, recurrent[gate].stages);
+  };
+  const Value outputs = over_time(op, op.input(0), [&](Value) {
+    const Value admit = sigmoid16(sum_of(kInputGate), {3, 0});
+    const Value admitted =
+        product(admit, tanh16(sum_of(kCellGate), {3, 0}), kFraction * kFraction / cell_scale);
+    cell = binary(kAdd, product(sigmoid16(sum_of(kForgetGate), {3, 0}), cell, kFraction), admitted, clip);
+    const Value exposed = sigmoid16(sum_of(kOutputGate), {3, 0});
+    hidden = binary(kMul, tanh16(cell, cell_units), exposed,
+                    {.out = output_stage(hidden_type, kFraction * kFraction / affine_of(hidden_type).scale),
+                     .dtype = hidden_type.dtype()});
+    ++time;
+    return hidden;
+  });
   op.update(kHidden, hidden);
   op.update(kCell, cell);
   return outputs;

@@ -6,6 +6,25 @@
 
 namespace carina::npu {
 
+LayerGraph with_vectors_as_rows(LayerGraph graph) {
+  constexpr Extent kRow{1, 2, 16};
+  for (Layer& layer : graph.layers) {
+    const Extent vector = layer.output.extent;
+    if (!is_pointwise(layer) || vector.elements() != vector.c || vector.c % kRow.elements() != 0) continue;
+    const auto suits = [&](const View& view) { return view.extent == vector || view.extent == Extent{}; };
+    if (layer.output.stride_c != 0 || !std::ranges::all_of(layer.inputs, suits)) continue;
+    const auto fold = [&](View& view) {
+      if (view.extent != vector) return;
+      view.extent = {vector.c / static_cast<int>(kRow.elements()), kRow.w, kRow.c};
+      view.stride_x = kRow.c * view.element_bytes;
+      view.stride_y = kRow.w * view.stride_x;
+    };
+    std::ranges::for_each(layer.inputs, fold);
+    fold(layer.output);
+  }
+  return graph;
+}
+
 LayerGraph with_useful_rows(LayerGraph graph) {
   constexpr size_t kMostShapesTried = 8;
   std::vector<std::vector<View>> views(graph.buffers.size());

@@ -8,4 +8,7 @@ namespace carina::npu {
 // rows. A flat input that is then reshaped to an image is the usual case.
 LayerGraph with_useful_rows(LayerGraph graph);
 
+// Sees the long vectors of pointwise layers as short rows, so that chains of them can be cascades.
+LayerGraph with_vectors_as_rows(LayerGraph graph);
+
 }  // namespace carina::npu

@@ -99,14 +99,9 @@ LayerTraits describe(const Layer& layer, const LayerGraph& graph) {
 
 BufferId find_overwritable(const Network& network, int index) {
   const Layer& layer = network.graph.layers[index];
-  if (layer.host) return kNoBuffer;
-  const Operation& operation = layer.operation;
-  const bool pointwise = is_elementwise(operation.kind) ||
-                         (operation.kind == Kind::kSumPool && operation.window == ir::Window{} &&
-                          operation.upscale == Upscale::kNone);
+  if (!is_pointwise(layer)) return kNoBuffer;
   const Buffer& output = network.graph.buffers[layer.output.buffer];
-  if (!pointwise || network.buffers[layer.output.buffer].first != index || output.persistent)
-    return kNoBuffer;
+  if (network.buffers[layer.output.buffer].first != index || output.persistent) return kNoBuffer;
   for (const View& candidate : layer.inputs) {
     const BufferId id = candidate.buffer;
     if (id == kNoBuffer || network.buffers[id].last != index || !network.buffers[id].dies) continue;
@@ -235,6 +230,14 @@ InputRows input_rows(const Layer& layer, int operand, Interval output_rows) {
     input.pad_top = std::max(operation.window.y.pad - output_rows.begin * operation.window.y.stride, 0);
   }
   return input;
+}
+
+bool is_pointwise(const Layer& layer) {
+  const Operation& operation = layer.operation;
+  if (layer.host) return false;
+  return is_elementwise(operation.kind) ||
+         (operation.kind == Kind::kSumPool && operation.window == ir::Window{} &&
+          operation.upscale == Upscale::kNone);
 }
 
 bool reads_own_channel(const Layer& layer, int operand) {

@@ -91,6 +91,9 @@ struct InputRows {
 };
 InputRows input_rows(const Layer& layer, int operand, Interval output_rows);
 
+// Whether each output element depends only on the same element of each input.
+bool is_pointwise(const Layer& layer);
+
 // Whether output channel c reads only channel c of this input.
 bool reads_own_channel(const Layer& layer, int operand);
 

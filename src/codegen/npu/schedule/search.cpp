@@ -18,6 +18,44 @@ struct Candidate {
   int64_t cycles = 0;  // estimated
 };
 
+// The cascade to blame when one is overfull. A neighbour that shares a buffer with it by takeover, and
+// spreads its buffers wider, has fixed that buffer's place.
+int culprit_for(const Partition& partition, int overfull) {
+  const auto spread = [&](int index) {
+    return partition.cascade_bytes[index] - partition.cascades[index].staging_bytes;
+  };
+  const auto linked = [&](int first) {
+    return first >= 0 && first + 1 < partition.cascades.size() &&
+           partition.cascades[first].heir != kNoBuffer &&
+           partition.cascades[first].heir == partition.cascades[first + 1].donor;
+  };
+  int culprit = overfull;
+  if (linked(overfull - 1) && spread(overfull - 1) > spread(culprit)) culprit = overfull - 1;
+  if (linked(overfull) && spread(overfull + 1) > spread(culprit)) culprit = overfull + 1;
+  return culprit;
+}
+
+// Wishes for less memory wherever the layout is above the limit, and up to `reach` cascades around.
+void ask_for_less(const Partition& partition, const Layout& layout, int64_t limit, int reach,
+                  Budget& budget) {
+  const auto count = static_cast<int>(partition.cascades.size());
+  for (int index = 0; index < count; ++index) {
+    const Interval layers = partition.cascades[index].layers;
+    const int64_t excess = *std::max_element(&layout.tops[layers.begin], &layout.tops[layers.end]) - limit;
+    if (excess <= 0) continue;
+    const int centre = reach == 0 ? culprit_for(partition, index) : index;
+    for (int near = std::max(centre - reach, 0); near <= std::min(centre + reach, count - 1); ++near) {
+      const int64_t bytes = partition.cascade_bytes[near],
+                    wish = bytes - std::clamp(excess, bytes / 64, bytes / 8);
+      for (int layer = partition.cascades[near].layers.begin; layer < partition.cascades[near].layers.end;
+           ++layer) {
+        int64_t& known = budget.wishes.try_emplace(layer, wish).first->second;
+        known = std::min(known, wish);
+      }
+    }
+  }
+}
+
 // The partition decides well between cascades within one budget, but does not see what SRAM that it leaves
 // free would gain by fetching weights early. So candidates come from a ladder of budgets, and whole timelines
 // decide.
@@ -123,7 +161,8 @@ class Search {
     std::ranges::sort(alive, std::greater{});
     alive.resize(std::min<size_t>(alive.size(), 3));
     std::string tensors;
-    for (const auto& [bytes, name] : alive) tensors += fmt::format("\n  {:>9} bytes  \"{}\"", bytes, name);
+    for (const auto& [bytes, name] : alive)
+      tensors += fmt::format("\n  {:>9} bytes  \"{:.80}\"", bytes, name);
     refuse(
         "the model does not fit in {} bytes of SRAM; the least that fits is {} bytes. The largest tensors at "
         "the peak:{}",
@@ -135,7 +174,7 @@ class Search {
     explore_budget(placement, limit_);
     if (!network_.stages_constants()) return;
     explore_budget(placement, limit_, false);
-    const double ratio = std::pow(1.3, 1.0 / effort_);
+    const double ratio = std::pow(network_.layer_count() < 100 ? 1.15 : 1.3, 1.0 / effort_);
     const int64_t peak =
         std::min(limit_, fastest_partition(network_, placement, costs_, {kUnlimited})->sram_bytes);
     for (double budget = static_cast<double>(std::max<int64_t>(least, 1024)) * ratio;
@@ -157,21 +196,7 @@ class Search {
       // If asking the overfull cascades changed nothing, their neighbours have to give way.
       const int reach = partition->cascades == previous ? 1 + attempt / 2 : 0;
       previous = partition->cascades;
-      const auto count = static_cast<int>(previous.size());
-      for (int index = 0; index < count; ++index) {
-        const Interval layers = previous[index].layers;
-        const int64_t excess =
-            *std::max_element(&layout.tops[layers.begin], &layout.tops[layers.end]) - limit;
-        for (int near = std::max(index - reach, 0); excess > 0 && near <= std::min(index + reach, count - 1);
-             ++near) {
-          const int64_t bytes = partition->cascade_bytes[near];
-          const int64_t wish = bytes - std::clamp(excess, bytes / 64, bytes / 8);
-          for (int layer = previous[near].layers.begin; layer < previous[near].layers.end; ++layer) {
-            int64_t& known = budget.wishes.try_emplace(layer, wish).first->second;
-            known = std::min(known, wish);
-          }
-        }
-      }
+      ask_for_less(*partition, layout, limit, reach, budget);
     }
     return std::nullopt;
   }
@@ -259,7 +284,7 @@ class Search {
 Schedule schedule(const LayerGraph& graph, const ScheduleOptions& options, ConstantPool& constants) {
   Search search(graph, options, constants);
   if (options.plain_graph && search.lacks_sram()) {
-    Search plain(options.plain_graph(), options, constants);
+    Search plain(with_vectors_as_rows(options.plain_graph()), options, constants);
     if (plain.least().sram_bytes < search.least().sram_bytes) {
       Schedule result = plain.run(constants);
       result.of_plain_graph = true;

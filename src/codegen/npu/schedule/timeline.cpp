@@ -48,8 +48,17 @@ class TimelineMaker {
     if (slice_channels(piece.layer) == stored.slice_channels) {
       return stored.orders[piece.channels.begin / stored.slice_channels];
     }
-    const Residence residence{layout_.placement, layout_.cascades[cascade_].layers, piece.staged};
-    return costs_.of(piece.layer, usual_rows(piece.layer), piece.channels.size(), residence).config.order;
+    const int rows = usual_rows(piece.layer);
+    const auto best = [&](bool staged) {
+      return costs_.of(piece.layer, rows, piece.channels.size(),
+                       {layout_.placement, layout_.cascades[cascade_].layers, staged});
+    };
+    const BlockChoice choice = best(piece.staged);
+    // The fast decoder's streams are longer, which does not pay where fetching them is the slower part.
+    const int64_t cycles = choice.cost.cycles * network_.graph.layers[piece.layer].output.extent.h / rows;
+    const bool fetch_bound =
+        piece.staged && choice.config.order.fast_decoder && costs_.staging_cycles(piece.bytes) > 2 * cycles;
+    return (fetch_bound ? best(false) : choice).config.order;
   }
 
   // The height of most of the layer's stripes, which the order of its weights should suit.
@@ -75,9 +84,9 @@ class TimelineMaker {
       piece.load = load_;
       piece.kernels.begin = kernel;
       if (operand == kNoBuffer) {
-        piece.order = weight_order(piece);
         piece.bytes = network_.layers[layer].filter_bytes * channels.size() /
                       network_.graph.layers[layer].output.extent.c;
+        piece.order = weight_order(piece);
       } else {
         piece.bytes = network_.graph.buffers[operand].bytes();
       }
