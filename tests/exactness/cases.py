@@ -148,7 +148,7 @@ def rarer_operators(m):
 
 
 def growing_loop(m):
-    """As Keras converts a GRU: each step puts its row between two slices whose sizes depend on the counter."""
+    """As Keras converts a GRU: each step puts its row between two slices that the counter sizes."""
 
     def varying(graph):
         rows = graph.tensor([1, 3], F32)

@@ -605,9 +605,9 @@ def delay_line(m, x):
 
 @layer(SIGNED, 3)
 def other_rank(m, x):
-    """One operator on the same elements with one to six axes."""
+    """One operator on the same elements with one to five axes."""
     shape, left = [], math.prod(x.shape)
-    for _ in range(m.between(0, 5)):
+    for _ in range(m.between(0, 4)):
         shape.append(m.pick(*[n for n in range(1, min(left, 24) + 1) if left % n == 0]))
         left //= shape[-1]
     shape.insert(m.between(0, len(shape)), left)

@@ -18,19 +18,8 @@ from tests.oracle import assert_same, random_inputs, run_oracle
 
 # What image networks are made of. Long chains of these are what the scheduler cuts into stripes.
 IMAGE_LAYERS = [
-    "conv",
-    "pointwise",
-    "depthwise",
-    "pool",
-    "add_or_subtract",
-    "concatenate",
-    "pad",
-    "resize",
-    "hard_swish",
-    "prelu",
-    "inverted_residual",
-    "squeeze_and_excite",
-    "shuffle_unit",
+    *("conv", "pointwise", "depthwise", "pool", "add_or_subtract", "concatenate", "pad", "resize"),
+    *("hard_swish", "prelu", "inverted_residual", "squeeze_and_excite", "shuffle_unit"),
 ]
 
 

@@ -1,4 +1,4 @@
-"""Single operators against the oracle. Many go into one model, since a process costs more than an operator."""
+"""Single operators against the oracle. Many share a model, since a process costs more than an operator."""
 
 import zlib
 
@@ -14,7 +14,7 @@ from tests.oracle import assert_same, random_inputs, run_lite, run_oracle
 INSTANCES = 6
 
 
-def check(model, outputs, accelerators, folder, oracle=run_oracle):
+def check(model, outputs, accelerators, folder, oracle=run_oracle, options=("--effort", 0)):
     content = model.serialize(outputs)
     runs = [random_inputs(content, model.rng) for _ in range(3)]
     for x, array in zip(model.inputs, runs[0], strict=True):
@@ -22,7 +22,7 @@ def check(model, outputs, accelerators, folder, oracle=run_oracle):
             array.flat = np.arange(array.size).astype(array.dtype)
     expected = oracle(content, runs)
     for accelerator in accelerators:
-        compile_model(content, folder / "model.carina", accelerator, "--effort", 0)
+        compile_model(content, folder / "model.carina", accelerator, *options)
         for actual, wanted in zip(run_consecutively(folder / "model.carina", runs), expected, strict=True):
             assert_same(actual, wanted, accelerator)
 
@@ -48,3 +48,18 @@ def test_loop_whose_shapes_vary(tmp_path):
     """TFLite Micro runs it with the shapes that the file happens to store."""
     model = RandomModel(0)
     check(model, growing_loop(model), ["none"], tmp_path, run_lite)
+
+
+def test_output_whose_other_reader_skips_rows(tmp_path):
+    """In one cascade, the rows that the strided convolution leaves out are still part of an output."""
+    model = RandomModel(0)
+
+    def convolve(x, channels, stride=1):
+        weights, bias, scale = model.weights(x, [channels, 1, 1, x.shape[3]], 0, x.shape[3])
+        y = model.result([1, x.shape[1] // stride, 20, channels], "int8", scale)
+        return model.op("CONV_2D", [x, weights, bias], y, stride_h=stride, stride_w=1)
+
+    wide = convolve(model.new_input("int8", [1, 24, 20, 2]), 32)
+    middle = convolve(wide, 4)
+    y = convolve(model.op("ADD", [wide, convolve(middle, 32)], model.like(wide)), 4, stride=2)
+    check(model, [middle, y], ["ethos-u55-128"], tmp_path, options=["--optimise", "Size"])

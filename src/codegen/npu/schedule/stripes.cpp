@@ -5,6 +5,7 @@
 
 #include "codegen/npu/schedule/bounds.h"
 #include "codegen/npu/schedule/layer_costs.h"
+#include "support/math.h"
 
 namespace carina::npu {
 namespace {
@@ -53,7 +54,8 @@ std::vector<BoundsStage> describe_stages(const Network& network, Interval layers
 }
 
 // Clamps Halide's regions to the layers, and slides them past what is already computed.
-std::vector<Stripe> slide(const Network& network, Interval layers, const Bounds& bounds) {
+std::vector<Stripe> slide(const Network& network, Interval layers, const std::vector<BoundsStage>& stages) {
+  const Bounds bounds(stages);
   // Starting where nothing is needed yet fills the buffers a step at a time, so the first step needs no more
   // rows.
   int step = 0;
@@ -63,16 +65,22 @@ std::vector<Stripe> slide(const Network& network, Interval layers, const Bounds&
   std::vector<int> done(layers.size());
   for (bool unfinished = true; unfinished; ++step) {
     unfinished = false;
-    const std::vector<Interval> needed = bounds.of_step(step);
-    for (int stage = 0; stage < layers.size(); ++stage) {
+    std::vector<Interval> needed = bounds.of_step(step);
+    const size_t first_stripe = stripes.size();
+    for (int stage = layers.size() - 1; stage >= 0; --stage) {
       const int layer = layers.begin + stage, total = network.layers[layer].units;
       const bool rolls = rolls_within(network, network.graph.layers[layer].output.buffer, layers);
       // Rows that no one reads are left out of a rolling buffer.
       const Interval units{rolls ? std::max(done[stage], needed[stage].begin) : done[stage],
                            std::min(needed[stage].end, total)};
       if (units.size() > 0) {
-        stripes.push_back({layer, step, units});
+        stripes.insert(stripes.begin() + first_stripe, {layer, step, units});
         done[stage] = units.end;
+        // A whole buffer also gets the rows that its readers here skip, and those need their own inputs.
+        for (const BoundsStage::Need& need : stages[stage].needs) {
+          const int64_t first = floor_div(int64_t{units.begin} * need.step + need.first, need.divisor);
+          needed[need.stage].begin = static_cast<int>(std::min<int64_t>(needed[need.stage].begin, first));
+        }
       }
       unfinished |= !rolls && done[stage] < total;
     }
@@ -131,7 +139,7 @@ Stripes make_stripes(const Network& network, Interval layers, int step_units, bo
     }
     return plan;
   }
-  plan.stripes = slide(network, layers, Bounds(describe_stages(network, layers, step_units, upwards)));
+  plan.stripes = slide(network, layers, describe_stages(network, layers, step_units, upwards));
   for (int layer = layers.begin; layer < layers.end; ++layer) {
     const BufferId buffer = network.graph.layers[layer].output.buffer;
     if (rolls_within(network, buffer, layers) && !plan.rolling.contains(buffer)) {
