@@ -55,6 +55,19 @@ def test_split_between_npu_and_cpu(npu, tmp_path):
     assert all(name.startswith(("model_kernel_", "ethosu_", "__aeabi_", "mem")) for name in needed), needed
 
 
+def test_what_the_cortex_m_leaves_to_helper_functions(tmp_path):
+    m = Model()
+    x = m.input([40], "int16")
+    real = m.op(
+        "MUL", [m.op("CAST", [x], m.tensor([40], "float32")), np.float32([1e9])], m.tensor([40], "float32")
+    )
+    wide = m.op("CAST", [real], m.tensor([40], "int64"))
+    quotient = m.op("FLOOR_DIV", [wide, np.arange(1, 41)], m.like(wide))
+    back = m.op("CAST", [quotient], m.tensor([40], "float32"))
+    (tmp_path / "m.tflite").write_bytes(m.serialize([quotient, back, m.op("SIN", [real], m.like(real))]))
+    assert "self-test passed" in run_firmware("cortex-m55", tmp_path / "m.tflite", tmp_path)
+
+
 def test_helium_reaches_four_macs_an_instruction(tmp_path):
     m = Model()
     y = pointwise(m, m.input([1, 25, 5, 64], "int8", 0.05, -128), np.random.default_rng(1), 64)

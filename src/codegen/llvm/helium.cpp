@@ -15,6 +15,13 @@ llvm::Value* as_vector(llvm::Value* value, llvm::Type* vector) {
   if (auto* definition = llvm::dyn_cast<llvm::Instruction>(value)) {
     builder.SetInsertPoint(*definition->getInsertionPointAfterDef());
   }
+  // Loops get the addressing modes of a vector load only if it is one.
+  if (auto* load = llvm::dyn_cast<llvm::LoadInst>(value)) {
+    llvm::Value* loaded = builder.CreateAlignedLoad(vector, load->getPointerOperand(), load->getAlign());
+    load->replaceAllUsesWith(builder.CreateBitCast(loaded, load->getType()));
+    load->eraseFromParent();
+    return loaded;
+  }
   return builder.CreateBitCast(value, vector);
 }
 

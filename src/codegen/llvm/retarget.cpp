@@ -35,7 +35,9 @@ std::unique_ptr<llvm::TargetMachine> make_machine(const llvm::Triple& triple, co
 }
 
 void prepare_for_firmware(llvm::Module& module) {
-  module.setTargetTriple(llvm::Triple("thumbv8.1m.main-none-eabihf"));
+  // With all four parts. Given three, LLVM misses "eabihf" and passes floats to its helpers in the wrong
+  // registers.
+  module.setTargetTriple(llvm::Triple("thumbv8.1m.main-unknown-none-eabihf"));
   // They would state sizes of enums and wchar_t, which GNU ld holds against the firmware's own.
   if (llvm::NamedMDNode* flags = module.getModuleFlagsMetadata()) module.eraseNamedMetadata(flags);
   for (llvm::Function& function : module) function.setDoesNotThrow();  // or the firmware links an unwinder
