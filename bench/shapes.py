@@ -61,23 +61,26 @@ def run_peer(infer: Inference, path: Path) -> tuple[object, float | None]:
 
 
 def carina_milliseconds(path: Path) -> list[float]:
-    """The CPU time to import the file, and to infer its shapes."""
+    """The CPU time to import the file, to infer its shapes in a new process, and to infer them again."""
     return [float(word) for word in call(ROOT / "build/bin/time_shapes", path).split()]
 
 
 def compare_with_peers() -> None:
     counts, times = [], []
+    for infer in PEERS.values():  # so that what they set up once is not counted
+        run_peer(infer, DATA.resolve() / "models/onnx/mnist_cnn.onnx")
     for path in sorted(DATA.glob("models/onnx/*.onnx")):
         tensors = computed(onnx.load(path))
         peers = [run_peer(infer, path.resolve()) for infer in PEERS.values()]
-        ours, script = carina_milliseconds(path)[1], peers[1][1]
+        _, first, ours = carina_milliseconds(path)
+        script = peers[1][1]
         resolved = len(tensors - set(carina("shapes", path)["unresolved"]))
         counts.append([path.stem, len(tensors), resolved, *(count for count, _ in peers)])
         times.append(
-            [path.stem, ours, *(ms or "-" for _, ms in peers), round(script / ours) if script else "-"]
+            [path.stem, first, ours, *(ms or "-" for _, ms in peers), round(script / ours) if script else "-"]
         )
     print_table(["Tensors resolved", "All", "Carina", *PEERS], counts)
-    print_table(["CPU ms", "Carina", *PEERS, "ORT script / Carina"], times)
+    print_table(["CPU ms", "Carina, first", "Carina", *PEERS, "ORT script / Carina"], times)
 
 
 def chain(nodes: int) -> onnx.ModelProto:
@@ -103,7 +106,7 @@ def show_growth() -> None:
         path = Path(folder, "chain.onnx")
         for nodes in (1_000, 10_000, 100_000):
             onnx.save(chain(nodes), path)
-            importing, inferring = carina_milliseconds(path)
+            importing, inferring, _ = carina_milliseconds(path)
             rows.append([nodes, importing, inferring, 1e3 * inferring / nodes])
     print_table(["Nodes", "Import ms", "Inference ms", "Inference us per node"], rows)
 

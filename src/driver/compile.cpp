@@ -5,6 +5,7 @@
 #include <cmath>
 #include <filesystem>
 #include <map>
+#include <numeric>
 
 #include "driver/formats/formats.h"
 #include "driver/pipeline.h"
@@ -53,6 +54,20 @@ PlanOptions plan_options(const Compilation& compilation) {
                    .interpreted_cpu = options.format == Format::kTflite};
   if (plan.target) plan.sram_limit = plan.target->arena_cache_size;
   return plan;
+}
+
+// The profile that is planned first decides how the weights are coded, and the others try to share them. The
+// largest has the most to lose, and the least room to adapt.
+std::vector<size_t> largest_first(std::span<const shape::Profile> profiles) {
+  std::vector<size_t> order(profiles.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater(), [&](size_t index) {
+    double elements = 0;
+    for (const ir::Ints& dims : profiles[index].inputs)
+      elements += std::accumulate(dims.begin(), dims.end(), 1.0, std::multiplies());
+    return elements;
+  });
+  return order;
 }
 
 // The plan knows only that an operator was not expanded; the passes know why.
@@ -127,15 +142,16 @@ Compilation compile(const Model& model, std::span<const shape::Profile> profiles
   Quantizer quantizer(model.graph, profiles.front(), options);
   ir::Graph largest;
   int64_t largest_bytes = -1;
-  for (const shape::Profile& profile : profiles) {
+  result.plans.resize(profiles.size());
+  for (const size_t index : largest_first(profiles)) {
+    const shape::Profile& profile = profiles[index];
     const auto compile_profile = [&] {
       ir::Graph graph = shape::specialize(model.graph, profile);
       show_ir(options, "specialize", graph);
       graph = quantizer.apply(std::move(graph));
-      if (result.plans.empty()) result.operators = list_operators(graph);
+      if (index == 0) result.operators = list_operators(graph);
       const LoweredGraph lowered = run_passes(graph, result.target, options);
-      Plan& plan =
-          result.plans.emplace_back(make_plan(lowered.graph, plan_options(result), result.constants));
+      Plan& plan = result.plans[index] = make_plan(lowered.graph, plan_options(result), result.constants);
       explain_kept_operators(plan, lowered.kept);
       if (options.print_ir) options.print_ir("schedule", plan.schedule_text);
       if (options.pareto && plan.arena_bytes > largest_bytes)

@@ -29,7 +29,8 @@ def refusal(folder, model):
 def test_functions_are_inlined_with_their_attributes_and_defaults(tmp_path):
     inferred = shapes(
         tmp_path,
-        f"""g (float[N, 3] x) => (float[?, ?] a, float[?, ?] b) {{ a = local.Twice(x)  b = local.Outer<along = 1>(x) }}
+        f"""g (float[N, 3] x) => (float[?, ?] a, float[?, ?] b) {{
+          a = local.Twice(x)  b = local.Outer<along = 1>(x) }}
         {FUNCTION} Twice <axis: int = 0> (v) => (w) {{ w = Concat<axis: int = @axis>(v, v) }}
         {FUNCTION} Outer <along> (v) => (w) {{ u = local.Twice<axis: int = @along>(v)  w = Relu(u) }}
         """,
@@ -115,7 +116,9 @@ def test_functions_that_multiply_past_the_limit_are_refused(tmp_path):
         ("g (float[1] x) => (float[1] y) { y = Add(x) }", "is malformed"),
         ("g (float[1] x) => (float[1] y) { y = other.Op(x) }", 'no opset for domain "other"'),
         (
-            f"g (float[1] x) => (float[1] y) {{ y = local.F(x) }} {FUNCTION} F (v) => (w) {{ w = local.F(v) }}",
+            "g (float[1] x) => (float[1] y) { y = local.F(x) }"
+            + FUNCTION
+            + "F (v) => (w) { w = local.F(v) }",
             "nest more than 24 deep",
         ),
         (

@@ -12,8 +12,14 @@ from bench.common import ROOT
 
 # What the format gained after the release of the tflite package that is pinned.
 NEWER = {
-    "STABLEHLO_CASE", "StablehloCaseOptions", "INT2", "UINT4", "FLOAT8_E4M3FN", "FLOAT8_E5M2", "ExternalBuffer",
-}  # fmt: skip
+    "STABLEHLO_CASE",
+    "StablehloCaseOptions",
+    "INT2",
+    "UINT4",
+    "FLOAT8_E4M3FN",
+    "FLOAT8_E5M2",
+    "ExternalBuffer",
+}
 # Stands for the tables that we only skip.
 OPAQUE = {"Opaque"}
 

@@ -27,6 +27,8 @@ def test_three_batch_sizes_share_one_package(tmp_path):
         )
     assert summary["cpu_operators"] == []
     assert summary["sram_bytes"] == max(profile["sram_bytes"] for profile in summary["profiles"])
+    # The weights are stored once; each profile adds its command stream and its metadata.
+    assert package.stat().st_size < 1.3 * packages["4"].stat().st_size
 
     images = (np.load(DATA / "models/data/vww01_coco.npz")["x"][:4] ^ 0x80).view(np.int8)
     singly = np.concatenate([run_compiled(package, [image[None]])[0] for image in images])

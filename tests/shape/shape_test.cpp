@@ -1,10 +1,14 @@
 #include <gmock/gmock.h>
 
+#include <sstream>
+
 #include "ir/edit.h"
 #include "ir/text.h"
 #include "shape/infer.h"
 #include "shape/profile.h"
 #include "shape/registry.h"
+#include "support/file.h"
+#include "support/text.h"
 #include "tests/refusal.h"
 #include "tests/shape/graph_rows.h"
 #include "tests/shape/rule_rows.h"
@@ -50,6 +54,19 @@ TEST(Rules, InferAndVerify) {
     EXPECT_EQ(inferred.outputs(), row.expected);
     EXPECT_EQ(inferred.conditions(), row.conditions);
   }
+}
+
+TEST(Rules, CoverEveryTfliteBuiltin) {
+  const std::string schema(text_of(read_file("src/frontend/tflite/schema.fbs")));
+  const size_t start = schema.find('{', schema.find("enum BuiltinOperator")) + 1;
+  std::istringstream entries(schema.substr(start, schema.rfind(',', schema.find('}', start)) - start));
+  const std::vector<std::string> covered = builtin_operators();
+  std::vector<std::string> others;
+  for (std::string entry; std::getline(entries, entry, ',');) {
+    const std::string name(trim(entry.substr(0, entry.find('='))));
+    if (std::ranges::count(covered, "tflite." + name) == 0) others.push_back(name);
+  }
+  EXPECT_THAT(others, ElementsAre("CUSTOM", "PLACEHOLDER_FOR_GREATER_OP_CODES"));
 }
 
 TEST(Rules, CarryLayouts) {

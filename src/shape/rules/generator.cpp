@@ -72,7 +72,8 @@ Dim count_steps(Op& op, const Element& start, const Element& limit, const Elemen
     return static_cast<int64_t>(std::max(count, 0.0));
   }
   const Element span = values::subtract(op, limit, start);
-  return op.max(-floor_div(-span.numerator * delta.denominator, span.denominator * delta.numerator), 0);
+  const Dim distance = span.numerator * delta.denominator, step = span.denominator * delta.numerator;
+  return op.max(op.bounds(step).low > 0 ? ceil_div(distance, step) : -floor_div(-distance, step), 0);
 }
 
 void range(Op& op) {
