@@ -86,8 +86,8 @@ def main() -> None:
     parser.add_argument("--cases", nargs="+", default=[""], metavar="TEXT", help="parts of their names")
     wanted = parser.parse_args().cases
     cases = [case for case in CASES if any(text in case for text in wanted)]
-    start_up = statistics.median(measure("--version")[0] for _ in range(21))
-    print(f"carina --version takes {start_up * 1e3:.0f} ms.\n")
+    wall, cpu = map(statistics.median, zip(*(timed(CARINA, "--version") for _ in range(21)), strict=True))
+    print(f"carina --version takes {wall * 1e3:.0f} ms, and {cpu * 1e3:.0f} ms of CPU time.\n")
     with tempfile.TemporaryDirectory() as folder:
         rows = [row for case in cases for row in time_commands(case, Path(folder))]
         print_table(["Model", "Command", "Wall s", "CPU s", "Peak MiB"], rows)
