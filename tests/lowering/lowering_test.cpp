@@ -58,6 +58,10 @@ Value convolution(Trial& t, bool wild, int depth, int groups, int multiplier) {
   const int64_t count = groups * multiplier;
   Stages stages{{t.zero_point(dtype)}, {dtype == kUInt8 ? 120 : 0}, some_output(t, dtype, 9)};
   while (std::ssize(stages.out.scales) < count) stages.out.scales.push_back(t.scale(9));
+  // With 48-bit sums TFLite rounds once, and keeps 15 bits of each multiplier.
+  if (dtype == kInt16 && stages.out.rounding == ir::Rounding::kHalfUp) {
+    for (ir::Scale& scale : stages.out.scales) scale = {scale.multiplier >> 16, scale.shift - 16};
+  }
   const Value x = t.input(dtype, dims, 2000), bias = t.constant(kInt32, {count});
   if (depth == 1) {
     return depthwise_conv2d(x, t.constant(weight_type, {1, window.y.size, window.x.size, count}), bias,
