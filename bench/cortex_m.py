@@ -10,7 +10,7 @@ import tflite
 
 from bench.common import DATA, ROOT, call, print_table
 
-TICKS_PER_INSTRUCTION = 1.024
+TICKS_PER_INSTRUCTION = 0.64  # 32 ns at 20 MHz; a loop of a million instructions counts 640,004
 KINDS = ("pointwise", "3x3", "other", "depthwise")
 
 

@@ -18,7 +18,7 @@ CFLAGS = -O2 -Wall -Wextra -Werror -I$(OUT) -I$(ROOT)/src/ethosu_driver $(HERE)m
 BARE_METAL = arm-none-eabi-gcc -mcpu=cortex-m55 -mfloat-abi=hard $(CFLAGS) $(HERE)mps3_an547.c \
   -T $(HERE)mps3_an547.ld -nostartfiles --specs=rdimon.specs -Wl,--gc-sections,--fatal-warnings,-z,noexecstack \
   -o $(OUT)/firmware.elf
-# With -icount, an instruction takes 32 ns: 1.024 ticks of the board's counter.
+# With -icount, an instruction takes 32 ns: 0.64 ticks of the board's counter.
 QEMU = qemu-system-arm -M mps3-an547 -display none -semihosting -icount shift=5 -kernel $(OUT)/firmware.elf
 
 .PHONY: cortex-m55 split aarch64

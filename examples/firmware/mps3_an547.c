@@ -5,7 +5,7 @@
 
 #define REGISTER(address) (*(volatile uint32_t*)(address))
 #define COPROCESSOR_ACCESS REGISTER(0xE000ED88)
-#define FPGAIO_COUNTER REGISTER(0x49302018)  // at 32 MHz
+#define FPGAIO_COUNTER REGISTER(0x49302018)  // at 20 MHz in QEMU
 
 extern uint32_t bss_start[], bss_end[], stack_top[];  // from the linker script
 void initialise_monitor_handles(void);                // newlib's standard streams, over semihosting
