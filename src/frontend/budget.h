@@ -17,10 +17,12 @@ class Budget {
     bytes_left_ -= bytes;
   }
   void spend_nodes(int64_t count) {
-    if ((nodes_ += count) > ir::kMaxNodes) refuse("the model has more than {} nodes", ir::kMaxNodes);
+    nodes_ += count;
+    if (nodes_ > ir::kMaxNodes) refuse("the model has more than {} nodes", ir::kMaxNodes);
   }
   void spend_tensors(int64_t count) {
-    if ((tensors_ += count) > ir::kMaxTensors) refuse("the model has more than {} tensors", ir::kMaxTensors);
+    tensors_ += count;
+    if (tensors_ > ir::kMaxTensors) refuse("the model has more than {} tensors", ir::kMaxTensors);
   }
 
   int64_t nodes() const { return nodes_; }

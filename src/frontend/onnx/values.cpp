@@ -187,7 +187,7 @@ ir::Attribute OnnxValues::attribute(const onnx::AttributeProto& source) {
   using Proto = onnx::AttributeProto;
   budget_.spend_bytes(source.name().size() + source.s().size() +
                       8 * (source.ints_size() + source.floats_size()));
-  for (const std::string& string : source.strings()) budget_.spend_bytes(sizeof(string) + string.size());
+  for (const std::string& string : source.strings()) budget_.spend_bytes(sizeof(std::string) + string.size());
   switch (source.type()) {
     case Proto::INT: return int64_t{source.i()};
     case Proto::FLOAT: return double{source.f()};

@@ -170,7 +170,8 @@ class Recognizer {
     if (!divisor.is_constant()) return {};
     ir::Floats values = divisor.tensor().floats();
     const ir::Node* total = producer(x.id, kReduce, "sum");
-    if (total && values == ir::Floats{static_cast<double>(in(*total, 0).count() / x.count())}) {
+    const int64_t terms = total ? in(*total, 0).count() / x.count() : 0;
+    if (total && values == ir::Floats{static_cast<double>(terms)}) {
       const Value list = int32_list(builder_, total->attributes.ints("axes"));
       return clamp(emit_builtin("MEAN", {in(*total, 0), list}, x.dims(), {{"keep_dims", int64_t{1}}}),
                    stages.out.min, stages.out.max);

@@ -177,9 +177,9 @@ class Search {
     const double ratio = std::pow(network_.layer_count() < 100 ? 1.15 : 1.3, 1.0 / effort_);
     const int64_t peak =
         std::min(limit_, fastest_partition(network_, placement, costs_, {kUnlimited})->sram_bytes);
-    for (double budget = static_cast<double>(std::max<int64_t>(least, 1024)) * ratio;
-         budget < static_cast<double>(peak); budget *= ratio) {
-      if (budget * 6 >= static_cast<double>(peak)) explore_budget(placement, static_cast<int64_t>(budget));
+    for (int64_t budget = std::max<int64_t>(least, 1024); budget < peak;) {
+      budget = static_cast<int64_t>(static_cast<double>(budget) * ratio) + 1;
+      if (budget < peak && budget * 6 >= peak) explore_budget(placement, budget);
     }
   }
 
