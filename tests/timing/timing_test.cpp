@@ -135,7 +135,7 @@ std::vector<uint32_t> random_stream(std::mt19937& random, const isa::Target& tar
   return encode_commands(*target.npu, commands).words;
 }
 
-TEST(Counters, DISABLED_AddUpEvenForDamagedStreams) {
+TEST(Counters, AddUpEvenForDamagedStreams) {
   std::mt19937 random(3);
   int timed = 0;
   for (const isa::Accelerator& npu : isa::accelerators()) {
