@@ -63,3 +63,13 @@ def test_output_whose_other_reader_skips_rows(tmp_path):
     middle = convolve(wide, 4)
     y = convolve(model.op("ADD", [wide, convolve(middle, 32)], model.like(wide)), 4, stride=2)
     check(model, [middle, y], ["ethos-u55-128"], tmp_path, options=["--optimise", "Size"])
+
+
+def test_phases_that_share_filters_but_not_strides(tmp_path):
+    """The dilation is cut into phases, one of which has a single column and so no stride."""
+    model = RandomModel(0)
+    x = model.new_input("int8", [1, 53, 9, 15])
+    weights, bias, scale = model.weights(x, [40, 1, 9, 15], 0, 45)
+    y = model.result([1, 53, 5, 40], "int8", scale)
+    model.op("CONV_2D", [x, weights, bias], y, stride_h=1, stride_w=2, dilation_w_factor=3)
+    check(model, [y], ["ethos-u85-512"], tmp_path, options=["--memory-mode", "Shared_Sram"])

@@ -16,6 +16,19 @@
 namespace carina::cpu {
 namespace {
 
+// A process may already hold another LLVM's symbols, as one that imported TensorFlow does. AddressSanitizer
+// refuses the flag.
+#ifdef __has_feature
+#if __has_feature(address_sanitizer)
+#define CARINA_ADDRESS_SANITIZER
+#endif
+#endif
+#if defined(CARINA_ADDRESS_SANITIZER) || defined(__SANITIZE_ADDRESS__)
+constexpr int kOwnSymbolsFirst = 0;
+#else
+constexpr int kOwnSymbolsFirst = RTLD_DEEPBIND;
+#endif
+
 using package::to_word;
 
 std::string symbol_of(const std::string& key) { return "carina_kernel_" + key; }
@@ -158,7 +171,7 @@ package::Profile make_profile(const ir::Graph& graph, std::span<const int64_t> o
 
 const toolchain::Toolchain& load_toolchain() {
   static const toolchain::Toolchain* const kToolchain = [] {
-    void* module = dlopen("libcarina_llvm.so", RTLD_LAZY | RTLD_LOCAL);
+    void* module = dlopen("libcarina_llvm.so", RTLD_LAZY | RTLD_LOCAL | kOwnSymbolsFirst);
     if (module == nullptr) refuse("this installation of Carina is incomplete: {}", dlerror());
     return reinterpret_cast<decltype(&toolchain::carina_toolchain)>(dlsym(module, "carina_toolchain"))();
   }();

@@ -57,7 +57,9 @@ void remember_codings(const Network& network, const Timeline& timeline, Constant
 }  // namespace
 
 Emitter::Key Emitter::key_of(const Piece& piece) const {
-  return {network_.graph.layers[piece.layer].operation.filters.get(), piece.channels, piece.order};
+  const Operation& operation = network_.graph.layers[piece.layer].operation;
+  const auto& [y, x] = operation.window;
+  return {operation.filters.get(), piece.channels, piece.order, {y.stride, x.stride, y.dilation, x.dilation}};
 }
 
 void Emitter::encode(Timeline& timeline) {

@@ -17,7 +17,8 @@ class Emitter {
   Schedule emit(const Layout& layout, const Timeline& timeline, ConstantPool& constants) const;
 
  private:
-  using Key = std::tuple<const Filters*, Interval, WeightOrder>;
+  // Layers may share filters, but the order of the taps also depends on each one's strides and dilations.
+  using Key = std::tuple<const Filters*, Interval, WeightOrder, std::tuple<int, int, int, int>>;
   Key key_of(const Piece& piece) const;
   // One command, and one more for each link of a chain.
   std::vector<KernelCommand> commands_for(const Layout& layout, const Timeline& timeline,
