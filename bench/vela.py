@@ -126,7 +126,7 @@ def print_pairs(title: str, pairs: list[Pair]) -> None:
     rows = map(row, sorted(pairs, key=lambda pair: not pair.comparable))
     print_table([*header, "Vela s", "ours", "CPU ops", "outputs"], rows)
     if not all(pair.comparable for pair in pairs):
-        print("\\* The compilers leave different work to the CPU, so this model is in no mean.\n")
+        print("\\* The compilers leave different work to the CPU, so this model is in no mean of cycles.\n")
 
 
 def print_floors(pairs: list[Pair]) -> None:
@@ -143,9 +143,13 @@ def print_floors(pairs: list[Pair]) -> None:
 
 
 def summarise(
-    measure: str, pairs: list[Pair], ratio: Callable[[Pair], float], worst: Callable = min
+    measure: str,
+    pairs: list[Pair],
+    ratio: Callable[[Pair], float],
+    worst: Callable = min,
+    every: bool = False,
 ) -> list[object]:
-    ratios = {pair.model: ratio(pair) for pair in pairs if pair.comparable and pair.ours.cycles}
+    ratios = {pair.model: ratio(pair) for pair in pairs if (every or pair.comparable) and pair.ours.cycles}
     if not ratios:
         return [measure, 0, "", "", ""]
     model = worst(ratios, key=ratios.get)
@@ -166,7 +170,11 @@ def compare(name: str, bench: Bench, models: list[Path], parts: list[str]) -> It
     if name == "A" and "least" in parts:
         pairs = list(collect(bench.at_least_sram, models))
         print_pairs("A, with --optimise Size", pairs)
-        yield summarise("A: Vela's least SRAM over ours", pairs, lambda p: p.vela.sram / p.ours.sram)
+        for measure, every in (
+            ("A: Vela's least SRAM over ours", False),
+            ("A: the same, with * models", True),
+        ):
+            yield summarise(measure, pairs, lambda p: p.vela.sram / p.ours.sram, every=every)
     if name == "A" and "half" in parts:
         pairs = list(collect(bench.at_half_sram, models))
         print_pairs("A, Carina in half of Vela's SRAM", pairs)

@@ -10,7 +10,6 @@ namespace carina::cli {
 namespace {
 
 namespace fs = std::filesystem;
-using driver::Format;
 
 struct Destination {
   std::string path, summary_csv;

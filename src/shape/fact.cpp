@@ -19,9 +19,11 @@ bool holds_plain_numbers(const ir::Tensor& tensor) {
 Element Element::of_real(double value) {
   constexpr double kLargestDenominator = 4096, kLargestValue = 0x1p40;
   double numerator = 1, denominator = 0, earlier_numerator = 0, earlier_denominator = 1;
-  for (double rest = value; std::abs(rest) < kLargestValue; rest = 1 / (rest - std::floor(rest))) {
+  double rest = value;
+  while (std::abs(rest) < kLargestValue) {
     numerator = std::floor(rest) * numerator + std::exchange(earlier_numerator, numerator);
     denominator = std::floor(rest) * denominator + std::exchange(earlier_denominator, denominator);
+    rest = 1 / (rest - std::floor(rest));
     if (denominator > kLargestDenominator) break;
     const double fraction = numerator / denominator;
     if (static_cast<float>(fraction) != static_cast<float>(value)) continue;

@@ -140,7 +140,9 @@ bool Op::can_evaluate(int index) {
   if (!type.is_static()) return false;
   int64_t count = 1;
   for (const Dim& dim : *type.shape) {
-    if (dim.value() > kMaxEvaluatedElements || (count *= dim.value()) > kMaxEvaluatedElements) return false;
+    if (dim.value() > kMaxEvaluatedElements) return false;
+    count *= dim.value();
+    if (count > kMaxEvaluatedElements) return false;
   }
   return true;
 }

@@ -16,7 +16,7 @@ std::pair<Dim, Dim> give_onnx_states(Op& op, const Dim& hidden_from_weights) {
                          : hidden_from_weights;
   const bool batch_first = op.attributes().integer("layout", 0) != 0;
   const Shape input = op.shape(0, 3);
-  const Dim batch = input[batch_first ? 0 : 1], steps = input[batch_first ? 1 : 0];
+  const Dim &batch = input[batch_first ? 0 : 1], &steps = input[batch_first ? 1 : 0];
   const Shape state = batch_first ? Shape{batch, directions, hidden} : Shape{directions, batch, hidden};
   for (const char* initial : {"initial_h", "initial_c"}) {
     if (op.has(initial))
@@ -78,7 +78,7 @@ void svdf(Op& op) {
 std::pair<Dim, Dim> lstm_sizes(Op& op, int first) {
   const Shape input_weights = op.shape(first + 3, 2), recurrent_weights = op.shape(first + 7, 2);
   const Dim cells = op.same(input_weights[0], recurrent_weights[0], "the weights' numbers of cells");
-  const Dim outputs = recurrent_weights[1];
+  const Dim& outputs = recurrent_weights[1];
   for (int gate = 0; gate < 4; ++gate) {
     if (op.has(first + gate))
       op.same(op.shape(first + gate, 2), input_weights, "the shapes of the input weights");
