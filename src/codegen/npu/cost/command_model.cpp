@@ -119,8 +119,9 @@ void CommandModel::prepare_array(Depth& depth) const {
   depth.jobs = depth.depth_jobs * sub_kernels;
   const int taps = ceil_div(operation_.window.y.size * operation_.window.x.size, sub_kernels);
   const auto over_jobs = [&](auto of_job) {
-    return 1.0 * sub_kernels *
-           (inputs / step * of_job(npu_, use, taps, step) + (rest > 0 ? of_job(npu_, use, taps, rest) : 0));
+    const auto each =
+        inputs / step * of_job(npu_, use, taps, step) + (rest > 0 ? of_job(npu_, use, taps, rest) : 0);
+    return 1.0 * sub_kernels * each;
   };
   const int micro_blocks = ceil_div(output.c, depth.micro.c);
   depth.column_cycles = micro_blocks * over_jobs(isa::mac_cycles);
@@ -167,7 +168,8 @@ Traffic CommandModel::row_traffic(const Workload::Map& map, const PortModel& por
     return port.run(pixels * channels * bytes, lowest_bit((first_x_step | map.extent.w) * pixel_bytes));
   }
   const int alignment = lowest_bit(pixel_bytes | (depth < channels ? depth * bytes : 0));
-  Traffic pixel = port.run(depth * bytes, alignment) * (channels / depth);
+  const int whole_runs = channels / depth;
+  Traffic pixel = port.run(depth * bytes, alignment) * whole_runs;
   if (channels % depth != 0) pixel += port.run(channels % depth * bytes, alignment);
   return pixel * pixels;
 }
