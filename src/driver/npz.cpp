@@ -183,7 +183,7 @@ Bytes serialize_npz(std::span<const NpyFile> files) {
     zip_file_set_dostime(archive.get(), index, 0, 1 << 5 | 1, 0);  // 1980-01-01, for equal bytes on every run
   }
   if (zip_close(archive.get()) != 0) refuse("cannot make the archive: {}", zip_strerror(archive.get()));
-  static_cast<void>(archive.release());
+  std::ignore = archive.release();  // zip_close freed it
 
   zip_stat_t stat;
   if (zip_source_stat(output.get(), &stat) != 0 || zip_source_open(output.get()) != 0) {

@@ -7,3 +7,7 @@ from tests.exactness.random_graphs import check_seed
 def test_npu_and_cpu_equal_the_oracle(first, tmp_path):
     for seed in range(first, first + 66):
         check_seed(seed, tmp_path, cpu_effort=0 if seed % 33 == 0 else None)
+
+
+def test_a_copy_within_one_rolling_buffer(tmp_path):
+    check_seed(8084, tmp_path)

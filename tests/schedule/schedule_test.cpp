@@ -89,6 +89,20 @@ TEST(Stripes, ComputeEachRowOnceInTheLeastRows) {
   }
 }
 
+TEST(Stripes, DoNotWrapOntoRowsThatTheSameCommandReads) {
+  // The first layer fills rows 0 to 7 of a buffer, the second reads them into rows 8 to 15, the third reads
+  // those.
+  LayerGraph graph = chain({8, 8, 8}, std::vector<Convolution>(3, {8, 1, 1, 0}));
+  graph.buffers[1].shape.h = 16;
+  View lower_half = graph.layers[0].output;
+  lower_half.offset = 8 * lower_half.stride_y;
+  graph.layers[1].output = graph.layers[2].inputs[0] = lower_half;
+  const Network network(graph, &u55());
+  const Stripes plan = make_stripes(network, {0, 3}, 2, false);
+  // Reading rows r and r + 1 while writing r + 8 and r + 9 spans 10 rows.
+  EXPECT_GE(plan.rolling.at(1).rows, 10);
+}
+
 TEST(Packing, KeepsLiveBlocksApartAndNearTheLowerBound) {
   std::mt19937 random(7);
   for (int round = 0; round < 20; ++round) {

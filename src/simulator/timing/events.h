@@ -150,6 +150,7 @@ class Progress {
   // Likewise, but moves the reader's clock on to that step, and gives the time it waited.
   auto reach(Actor& reader, int64_t total) {
     struct Reached : Awaited {
+      // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): the language fixes the name
       double await_resume() const { return reader.advance_to(Awaited::await_resume().time); }
     };
     return Reached{{*this, reader, total}};

@@ -94,13 +94,15 @@ RollingBuffer fold(const Network& network, const Stripes& plan, BufferId buffer)
     Interval rows;
     int step;
     bool written;
+    size_t first_of_stripe;
   };
   std::vector<Access> accesses;
   const BufferTraits& traits = network.buffers[buffer];
   for (const Stripe& stripe : plan.stripes) {
     if (stripe.layer < traits.first || stripe.layer > traits.last) continue;
+    const size_t first = accesses.size();
     for_each_access(network, stripe, plan.upwards, [&](BufferId touched, Interval rows, bool written) {
-      if (touched == buffer) accesses.push_back({rows, stripe.step, written});
+      if (touched == buffer) accesses.push_back({rows, stripe.step, written, first});
     });
   }
   std::vector<int> lowest_from(accesses.size() + 1, INT_MAX);
@@ -110,10 +112,10 @@ RollingBuffer fold(const Network& network, const Stripes& plan, BufferId buffer)
   RollingBuffer result{.rows = 1, .carried = traits.last_writer != traits.first};
   int highest = 0;
   Access last_write{{}, INT_MIN, true};
-  for (size_t i = 0; i < accesses.size(); ++i) {
-    const Access& access = accesses[i];
+  for (const Access& access : accesses) {
     highest = std::max(highest, access.rows.end);
-    result.rows = std::max(result.rows, highest - lowest_from[i]);
+    // A stripe may read the buffer that it writes, and must not wrap onto those rows.
+    result.rows = std::max(result.rows, highest - lowest_from[access.first_of_stripe]);
     if (access.written) last_write = access;
     result.carried |= access.step != last_write.step || access.rows.begin < last_write.rows.begin;
   }
