@@ -98,7 +98,10 @@ double LayerCosts::idle_bandwidth() const {
 }
 
 int64_t LayerCosts::staging_cycles(int64_t bytes) const {
-  return bytes == 0 ? 0 : estimate_dma_cycles(*network_.target, Region::kConstants, network_.sram(), bytes);
+  const auto [entry, is_new] = known_staging_.try_emplace(bytes);
+  if (is_new && bytes > 0)
+    entry->second = estimate_dma_cycles(*network_.target, Region::kConstants, network_.sram(), bytes);
+  return entry->second;
 }
 
 }  // namespace carina::npu

@@ -59,6 +59,7 @@ class LayerCosts {
 
   const Network& network_;
   std::vector<std::unordered_map<Key, BlockChoice, Hash>> known_;
+  mutable std::unordered_map<int64_t, int64_t> known_staging_;
 };
 
 }  // namespace carina::npu

@@ -23,13 +23,15 @@ struct Prefix {
 std::vector<int> step_choices(const LayerTraits& traits) {
   std::vector<int> choices;
   if (!traits.stripable) return choices;
-  for (const int parts : {2, 3, 4}) {
-    const int units = round_up(ceil_div(traits.units, parts), 2);
-    if (units < traits.units) choices.push_back(units);
-  }
-  for (const int units : {32, 16, 12, 8, 6, 4, 3, 2, 1}) {
+  const auto offer = [&](int units) {
     if (units < (choices.empty() ? traits.units : choices.back())) choices.push_back(units);
+  };
+  for (const int parts : {2, 3, 4}) {
+    // Even heights suit the micro-blocks; the least height for so many stripes leaves the most memory.
+    offer(round_up(ceil_div(traits.units, parts), 2));
+    offer(ceil_div(traits.units, parts));
   }
+  for (const int units : {32, 16, 12, 8, 6, 5, 4, 3, 2, 1}) offer(units);
   return choices;
 }
 
@@ -139,11 +141,11 @@ std::optional<Partition> fastest_partition(const Network& network, const Placeme
     offer(whole, cycles);
     if (last_cramped < 0 || last - last_cramped >= kMaxCascadeLayers) continue;
 
-    // Once two step heights have had room for all the weights, lower ones only add commands.
+    // Once three step heights have had room for all the weights, lower ones only add commands.
     std::vector<int> roomy_steps(kMaxCascadeLayers + 1);
     for_each_cascade(network, footprint, last, [&] {
       const Interval layers = footprint.cascade().layers;
-      if (layers.begin > last_cramped || footprint.bytes() > budget.bytes || roomy_steps[layers.size()] >= 2)
+      if (layers.begin > last_cramped || footprint.bytes() > budget.bytes || roomy_steps[layers.size()] >= 3)
         return;
       if (value_before() >= prefixes[last + 1].value) return;
       roomy_steps[layers.size()] += stager.wanted_room(layers) <= room() ? 1 : 0;

@@ -224,10 +224,11 @@ class Search {
     return schedule;
   }
 
-  // Encoding and measuring take time in proportion to the weights, so large models get fewer finalists.
+  // Encoding and measuring take time in proportion to the weights and cycles, so large models get fewer
+  // finalists.
   size_t finalist_count() const {
     if (!options_.measure || options_.effort == 0) return 1;
-    int64_t work = 0;
+    int64_t work = candidates_[0].cycles / 6;
     for (const LayerTraits& layer : network_.layers) work += layer.filter_bytes + 2000;
     const auto affordable = std::clamp<int64_t>(5'000'000 / (work + 1), 1, 6) * effort_;
     const int64_t hopeless = candidates_[0].cycles + candidates_[0].cycles / 8;
