@@ -83,7 +83,9 @@ Plan make_plan(ir::Graph graph, const PlanOptions& options, npu::ConstantPool& c
   // Turned images are faster but hardly roll, so they must leave room for two of them and some weights.
   const int64_t turned = std::min(npu::kMostTurnedBytes, options.sram_limit.value_or(INT32_MAX) / 5 * 2);
   const auto lower = [&](bool plain) {
-    return npu::lower(graph, parts.tasks, {target, options.tensor_alignment, options.interpreted_cpu, options.least_sram ? 0 : turned, plain});
+    return npu::lower(
+        graph, parts.tasks,
+        {target, options.tensor_alignment, options.interpreted_cpu, options.least_sram ? 0 : turned, plain});
   };
   npu::Lowered lowered = lower(false), plain;
   const auto plain_graph = [&]() -> const npu::LayerGraph& { return (plain = lower(true)).graph; };

@@ -48,7 +48,8 @@ void prepare_output(const std::string& output, const std::vector<std::string>& i
       usage_error("{} is an input; writing to it would destroy it", output);
   }
   const fs::path folder = fs::path(output).parent_path();
-  if (!folder.empty() && !fs::is_directory(folder, error)) refuse("{}: cannot write: there is no such folder", output);
+  if (!folder.empty() && !fs::is_directory(folder, error))
+    refuse("{}: cannot write: there is no such folder", output);
 }
 
 void make_folder(const std::string& path) {

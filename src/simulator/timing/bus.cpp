@@ -23,7 +23,8 @@ Task Bus::read(Actor& actor, Channel& channel, isa::Buffer buffer, std::span<con
   for (const Access& access : accesses) {
     if (access.room(bus_bytes_) == 0) continue;
     ports[open] = target_.port_of_region(access.region);
-    streams[open] = Bursts(access, std::min(buffer.burst_bytes, ports_[ports[open]].burst_bytes()), bus_bytes_);
+    streams[open] =
+        Bursts(access, std::min(buffer.burst_bytes, ports_[ports[open]].burst_bytes()), bus_bytes_);
     ++open;
   }
   for (int i = 0; open > 0; i = i + 1 < open ? i + 1 : 0) {

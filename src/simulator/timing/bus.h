@@ -15,7 +15,9 @@ class Bus {
 
   int bus_bytes() const { return bus_bytes_; }
   int64_t room(std::span<const Access> accesses) const;
-  double read_latency(int region) const { return performance_.ports[target_.port_of_region(region)].read_latency; }
+  double read_latency(int region) const {
+    return performance_.ports[target_.port_of_region(region)].read_latency;
+  }
 
   // A write starts when all of its data is there, so a buffer for writes holds that and one more delivery.
   int least_write_buffer() const {
@@ -23,7 +25,8 @@ class Bus {
   }
 
   // Reads up to four accesses side by side into a channel, as fast as it has room.
-  Task read(Actor& actor, Channel& channel, isa::Buffer buffer, std::span<const Access> accesses, Beats& beats);
+  Task read(Actor& actor, Channel& channel, isa::Buffer buffer, std::span<const Access> accesses,
+            Beats& beats);
 
   // Reads into a RAM that has room, so only the bytes on their way are limited. `arrivals` tells when.
   Task load(Actor& actor, Progress& arrivals, std::span<const Access> accesses, Beats& beats);

@@ -27,7 +27,8 @@ void add(Beats& sum, const Beats& more) {
   sum.ext_write += more.ext_write;
 }
 
-// Why a kernel ended `run.done - before` cycles after the one before it. `dma_bound` is what its DMAs carried.
+// Why a kernel ended `run.done - before` cycles after the one before it. `dma_bound` is what its DMAs
+// carried.
 Shares blame(const KernelRun& run, double before, Bound dma_bound) {
   Shares shares{};
   double left = run.done - before;
@@ -39,9 +40,9 @@ Shares blame(const KernelRun& run, double before, Bound dma_bound) {
   const double late = run.launched - before;
   charge(dma_bound, std::min(late, run.launch_wait_for_dma));
   charge(Bound::kCommands, late - run.launch_wait_for_dma);
-  const Bound first_wait = run.first_wait_was_weights ? Bound::kWeights
-                           : run.held_by_kernel_before     ? Bound::kDependency
-                                                      : Bound::kMemory;
+  const Bound first_wait = run.first_wait_was_weights  ? Bound::kWeights
+                           : run.held_by_kernel_before ? Bound::kDependency
+                                                       : Bound::kMemory;
   charge(first_wait, run.work_start - std::max(before, run.launched));
   charge(Bound::kMac, run.mac_busy);
   const double starved = run.mac_wait_input + run.mac_wait_weights;
@@ -73,7 +74,8 @@ void set_cycles(Counters& counters, const Shares& shares, int64_t cycles) {
 
 void copy_record(const Record& record, CommandTiming& command) {
   for (int engine = 0; engine < kEngines; ++engine) {
-    if (engine != static_cast<int>(Engine::kCommands)) command.engines[engine] = period_of(record.engines[engine]);
+    if (engine != static_cast<int>(Engine::kCommands))
+      command.engines[engine] = period_of(record.engines[engine]);
   }
   command.time = {whole(record.launched), whole(record.done)};
   add(command.counters.beats, record.beats);
@@ -108,9 +110,11 @@ void charge_kernels(const timing::Run& run, Timing& timing) {
   // What is left is a last DMA, or words that no kernel follows.
   const bool ends_with_dma = !run.dmas.empty() && run.dmas.back().done > before;
   const int64_t rest = whole(run.end) - whole(before);
-  Counters& last = (ends_with_dma ? timing.commands[run.dmas.back().command] : timing.commands.back()).counters;
+  Counters& last =
+      (ends_with_dma ? timing.commands[run.dmas.back().command] : timing.commands.back()).counters;
   last.cycles += rest;
-  last.cycles_by_bound[static_cast<int>(ends_with_dma ? bound_of(*run.dmas.back().op) : Bound::kCommands)] += rest;
+  last.cycles_by_bound[static_cast<int>(ends_with_dma ? bound_of(*run.dmas.back().op) : Bound::kCommands)] +=
+      rest;
 }
 
 }  // namespace

@@ -48,8 +48,8 @@ enum class Engine : uint8_t { kCommands, kDma, kInput, kWeights, kMac, kOutput }
 inline constexpr int kEngines = 6;
 
 struct CommandTiming {
-  int word = 0;   // Command::word
-  Period time;  // neighbours overlap
+  int word = 0;  // Command::word
+  Period time;   // neighbours overlap
   // Its `cycles` are those by which it moved the end of the stream's work, so a hidden DMA has none, and all
   // commands' counters add up to the stream's.
   Counters counters;

@@ -33,16 +33,26 @@ json details_of(const Command& command, const CommandTiming& timing) {
 }  // namespace
 
 std::string trace_json(std::span<const TracedStream> streams, const isa::Target& target) {
-  static constexpr const char* kTracks[kEngines] = {"Commands", "DMA", "Input", "Weights", "MAC array", "Output"};
+  static constexpr const char* kTracks[kEngines] = {"Commands", "DMA",       "Input",
+                                                    "Weights",  "MAC array", "Output"};
   std::string text = R"({"displayTimeUnit":"ns","traceEvents":[)";
-  text += json{{"ph", "M"}, {"pid", 1}, {"name", "process_name"}, {"args", {{"name", target.npu->name}}}}.dump();
+  text +=
+      json{{"ph", "M"}, {"pid", 1}, {"name", "process_name"}, {"args", {{"name", target.npu->name}}}}.dump();
   // A model's names need not be UTF-8.
-  const auto emit = [&](const json& event) { text += ",\n" + event.dump(-1, ' ', false, json::error_handler_t::replace); };
+  const auto emit = [&](const json& event) {
+    text += ",\n" + event.dump(-1, ' ', false, json::error_handler_t::replace);
+  };
   for (int track = 0; track < kEngines; ++track) {
-    emit({{"ph", "M"}, {"pid", 1}, {"tid", track + 1}, {"name", "thread_name"}, {"args", {{"name", kTracks[track]}}}});
+    emit({{"ph", "M"},
+          {"pid", 1},
+          {"tid", track + 1},
+          {"name", "thread_name"},
+          {"args", {{"name", kTracks[track]}}}});
   }
   // Perfetto counts whole nanoseconds, and drops a slice that starts before its neighbour on the track ends.
-  const auto nanoseconds = [&](int64_t cycles) { return std::round(static_cast<double>(cycles) * 1e9 / target.core_clock); };
+  const auto nanoseconds = [&](int64_t cycles) {
+    return std::round(static_cast<double>(cycles) * 1e9 / target.core_clock);
+  };
   int64_t origin = 0;
   std::array<double, kEngines> track_free{};
   for (const TracedStream& stream : streams) {
@@ -57,8 +67,13 @@ std::string trace_json(std::span<const TracedStream> streams, const isa::Target&
         if (end <= start) continue;
         track_free[track] = end;
         const bool by_source = labelled && track != static_cast<int>(Engine::kCommands);
-        emit({{"ph", "X"}, {"pid", 1}, {"tid", track + 1}, {"name", by_source ? stream.labels[index] : name_of(command)},
-              {"ts", start / 1000}, {"dur", (end - start) / 1000}, {"args", details}});
+        emit({{"ph", "X"},
+              {"pid", 1},
+              {"tid", track + 1},
+              {"name", by_source ? stream.labels[index] : name_of(command)},
+              {"ts", start / 1000},
+              {"dur", (end - start) / 1000},
+              {"args", details}});
       }
     }
     origin += stream.timing->total.cycles;
