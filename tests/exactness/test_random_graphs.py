@@ -11,3 +11,8 @@ def test_npu_and_cpu_equal_the_oracle(first, tmp_path):
 
 def test_a_copy_within_one_rolling_buffer(tmp_path):
     check_seed(8084, tmp_path)
+
+
+@pytest.mark.parametrize("seed", [33430, 36221])
+def test_a_limit_above_the_least_sram_is_met(seed, tmp_path):
+    check_seed(seed, tmp_path)

@@ -111,10 +111,21 @@ class Search {
   void explore_shared() {
     const Placement padded = padded_placement(network_, costs_);
     limit_ = options_.sram_limit ? *options_.sram_limit : layer_by_layer_bytes(padded);
+    const auto explore = [&] {
+      explore_budgets(padded, least_estimate());
+      if (padded != compact_) explore_budgets(compact_, least_estimate());
+    };
     if (options_.least_sram || is_tight(limit_)) start_from_least();
-    explore_budgets(padded, least_estimate());
-    if (padded != compact_) explore_budgets(compact_, least_estimate());
+    explore();
     if (candidates_.empty()) start_from_least();
+
+    // The search within the least layout's size may have found a smaller one, which a lower limit then gets
+    // too.
+    if (!options_.sram_limit || limit_ <= *options_.sram_limit) return;
+    limit_ = *options_.sram_limit;
+    std::erase_if(candidates_,
+                  [&](const Candidate& candidate) { return candidate.layout.sram_bytes > limit_; });
+    if (candidates_.empty()) refuse_limit(least());
   }
 
   void explore_dedicated() {
@@ -143,7 +154,7 @@ class Search {
   // The least layout is the candidate of last resort, and sets the limit if that is the aim.
   void start_from_least() {
     const int64_t bytes = least().sram_bytes;
-    if (options_.sram_limit && bytes > *options_.sram_limit) refuse_limit(least());
+    if (options_.sram_limit && bytes / 2 > *options_.sram_limit) refuse_limit(least());
     limit_ = options_.least_sram ? bytes : std::max(limit_, bytes);
     add_candidate(least());
   }
