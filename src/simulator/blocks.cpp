@@ -3,12 +3,13 @@
 #include <algorithm>
 #include <bit>
 
+#include "isa/performance.h"
 #include "support/math.h"
 
 namespace carina::sim {
 namespace {
 
-constexpr int kSubKernel = 8;
+using isa::kSubKernel;
 constexpr int kFirstInputBank = 2, kTableBanks = isa::kTableBytes / isa::kBankBytes;
 
 bool is_u85(const isa::Accelerator& npu) { return npu.family == isa::Family::kU85; }

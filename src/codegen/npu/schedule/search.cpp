@@ -111,12 +111,9 @@ class Search {
   void explore_shared() {
     const Placement padded = padded_placement(network_, costs_);
     limit_ = options_.sram_limit ? *options_.sram_limit : layer_by_layer_bytes(padded);
-    const auto explore = [&] {
-      explore_budgets(padded, least_estimate());
-      if (padded != compact_) explore_budgets(compact_, least_estimate());
-    };
     if (options_.least_sram || is_tight(limit_)) start_from_least();
-    explore();
+    explore_budgets(padded, least_estimate());
+    if (padded != compact_) explore_budgets(compact_, least_estimate());
     if (candidates_.empty()) start_from_least();
 
     // The search within the least layout's size may have found a smaller one, which a lower limit then gets
